@@ -1,0 +1,1 @@
+"""Autodiff that you can watch."""
