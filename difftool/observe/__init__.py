@@ -1,0 +1,5 @@
+"""What the engine did, as plain data: recordings, snapshots of live graphs, and diagnosis."""
+
+from difftool.observe.recording import Recording
+
+__all__ = ["Recording"]
