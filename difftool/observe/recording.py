@@ -1,5 +1,6 @@
 """A recording as plain data: numbers, text and ids, and nothing that keeps a tensor or a graph alive."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -65,7 +66,11 @@ class RecordedNode:
     """False for constants, and for results that have no gradient: under `no_grad`, of `detach`, of `argmax`."""
     cut: str = ""
     """Why it is untracked though an operand is tracked: `detach`, `no_grad` or `not differentiable`."""
+    earlier: int | None = None
+    """For a leaf whose value was changed during the recording, as by an optimizer: its node before the change."""
     device: str = "cpu"
+    bytes: int = 0
+    """The size of its value."""
     formula: str = ""
     """What it computes, in terms of its operands' names: `x * y`."""
     operands: tuple[Operand, ...] = ()
@@ -199,7 +204,7 @@ class Recording:
     passes: list[Pass] = field(default_factory=list)
     steps: list[OptimizerStep] = field(default_factory=list)
     origin: Origin = "recorded"
-    """A `snapshot` or `live` one is read off a graph afterwards: no summaries or times, and events that are inferred."""
+    """A `snapshot` or `live` one is read off a graph afterwards: it has no summaries or times, and inferred events."""
     truncated: str = ""
     """If the recording stopped at its limit, a sentence that says so."""
     _by_id: dict[int, RecordedNode] = field(default_factory=dict, init=False, compare=False)
@@ -210,6 +215,13 @@ class Recording:
             self._by_id = {node.id: node for node in self.nodes}
         return self._by_id[id]
 
+    def originals(self) -> dict[int, int]:
+        """For each id, that of the first node of the same tensor, following `earlier`."""
+        first: dict[int, int] = {}
+        for node in self.nodes:
+            first[node.id] = node.id if node.earlier is None else first[node.earlier]
+        return first
+
     def __getitem__(self, label: str) -> RecordedNode:
         """The last node with this label."""
         if not isinstance(label, str):
@@ -219,6 +231,19 @@ class Recording:
                 return node
         labels = list(dict.fromkeys(node.label for node in self.nodes if node.label))
         raise KeyError(f"no node is labelled {label!r}; the first labels are {labels[:12]}")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as versioned JSON. A failure leaves any older file whole."""
+        from difftool.observe import storage
+
+        storage.save(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Recording":
+        """Read what `save` wrote. A damaged, oversized or newer file raises ValueError."""
+        from difftool.observe import storage
+
+        return storage.load(path)
 
     def __repr__(self) -> str:
         sizes = (("node", len(self.nodes)), ("event", len(self.events)))

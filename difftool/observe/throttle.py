@@ -1,0 +1,26 @@
+"""Spacing out the redraws of a live view, so that they take a small share of the time."""
+
+import time
+from collections.abc import Callable
+
+TIME_SHARE = 0.1
+
+
+class Throttle:
+    """Says when the next redraw is due: after `interval` seconds, or later if the last one was slow."""
+
+    def __init__(self, interval: float, clock: Callable[[], float] = time.perf_counter) -> None:
+        if not interval >= 0:
+            raise ValueError(f"interval must be 0 or more seconds, not {interval!r}")
+        self.interval, self.clock = interval, clock
+        self.due_at = clock() + interval
+
+    def run(self, redraw: Callable[[], object]) -> None:
+        started = self.clock()
+        self.due_at = float("inf")  # Not again from inside `redraw`, nor from another thread meanwhile.
+        try:
+            redraw()
+        finally:
+            now = self.clock()
+            # An interval of 0 asks for every change, whatever that costs.
+            self.due_at = now + (self.interval and max(self.interval, (now - started) * (1 / TIME_SHARE - 1)))
