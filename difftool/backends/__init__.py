@@ -1,0 +1,1 @@
+"""Arrays on a device. Nothing here knows of gradients. Internal."""

@@ -1,0 +1,76 @@
+"""What a device must do. This class is also the plain reference: `cpu` and `cuda` override it with tuned kernels."""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .devices import backend_for, device
+from .formula import FUNCTIONS, Formula
+from .namespace import Array, Namespace
+
+# Infinity and NaN are results, not warnings. Running in a copy of this context costs a tenth of `np.errstate`.
+quiet = contextvars.Context()
+quiet.run(np.seterr, all="ignore")
+
+
+class Backend:
+    """The arrays of one device."""
+
+    is_host = True
+    """Whether Python can read an element without waiting for a device."""
+
+    def __init__(self, device: device, xp: Namespace) -> None:
+        self.device = device
+        self.xp = xp
+        self._functions: dict[Formula, Callable[..., tuple[Array, ...]]] = {}
+
+    def run(self, kernel: str, forward: Callable[..., Any], arrays: Sequence[Any], options: dict[str, Any]) -> Any:
+        """An op's result, or a tuple of them: from a tuned kernel of that name, or else from the op's own `forward`."""
+        result = quiet.copy().run(forward, self.xp, *arrays, **options)
+        # NumPy gives scalars where we want 0-d arrays.
+        return tuple(map(self.xp.asarray, result)) if isinstance(result, tuple | list) else self.xp.asarray(result)
+
+    def run_backward(
+        self, kernel: str, needs: Sequence[str], grad: Array, known: dict[str, Any]
+    ) -> Sequence[Array] | None:
+        """First-order gradients of the inputs named in `needs`, in that order, or None without a tuned kernel.
+
+        `known` holds what the op's declared rules for those inputs read, its residuals and its options, by name.
+        A kernel leaves `grad` as it is.
+        """
+        return None
+
+    def evaluate(self, formula: Formula, operands: Sequence[Any], spare: Array | None = None) -> tuple[Array, ...]:
+        """The results of a formula on arrays and numbers, which broadcast together.
+
+        `spare` is an operand that the caller no longer needs. A backend may put a result there, if shape and dtype
+        match and no other operand overlaps it. A result that is just an input's name is that input itself.
+        """
+        function = self._functions.get(formula)
+        if function is None:
+            functions = {name: getattr(self.xp, name) for name in FUNCTIONS}
+            function = self._functions[formula] = formula.function(functions, self.xp.asarray)
+        return quiet.copy().run(function, *operands)
+
+    def from_host(self, array: Array) -> Array:
+        """A NumPy array as an array of this device. The two may share memory."""
+        return array
+
+    def to_host(self, array: Array) -> Array:
+        """An array of this device as a NumPy array. The two may share memory."""
+        return array
+
+    def receive(self, array: Array, source: "Backend") -> Array:
+        """A copy, on this device, of an array of another."""
+        return self.xp.copy(self.from_host(source.to_host(array)))
+
+    def is_writable(self, array: Array) -> bool:
+        return bool(array.flags.writeable)
+
+    def synchronize(self) -> None:
+        """Wait until all the work given to the device is done."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return backend_for, (self.device,)

@@ -1,0 +1,154 @@
+"""The nodes of the graph."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..backends.backend import Backend
+    from ..backends.dtypes import NumpyDtype
+    from ..backends.namespace import Shape
+    from ..ops.tensor import Tensor
+    from .freeing import Freed
+    from .op import Op
+    from .plan import Plan
+    from .saved import Saved
+    from .source import Site
+    from .tensor import TensorBase
+
+next_id = itertools.count(1).__next__
+"""Ids only increase, so they also say what happened first."""
+
+
+class Scope:
+    """One call of a module or of a composite function. Pictures fold the nodes of a scope into one box."""
+
+    __slots__ = ("id", "kind", "outer", "owner")
+
+    def __init__(self, outer: Scope | None, kind: str, owner: object = None) -> None:
+        self.id = next_id()
+        self.outer = outer
+        self.kind = kind  # The module's class name, or the function's name.
+        self.owner: weakref.ref[Any] | None = None if owner is None else weakref.ref(owner)
+
+
+class Hooks:
+    """What the user asked to happen when a node's gradient is known."""
+
+    __slots__ = ("functions", "retained")
+
+    def __init__(self) -> None:
+        self.functions: dict[int, Callable[[Tensor], Tensor | None]] = {}
+        self.retained: weakref.ref[Tensor] | None = None  # The tensor whose `.grad` is to be filled.
+
+
+class Node:
+    """One value in the graph, without its data."""
+
+    __slots__ = (
+        *("id", "depth", "tracked", "dead", "shape", "dtype", "backend"),
+        *("value", "grad", "label", "hooks", "__weakref__"),
+    )
+    id: int
+    depth: int  # One more than that of its deepest tracked parent; 0 for a leaf.
+    tracked: bool  # Whether a gradient flows into it.
+    dead: bool  # Whether every path from it to a leaf crosses a node that can no longer run.
+    shape: Shape
+    dtype: NumpyDtype
+    backend: Backend
+    # A one-element value on the host keeps its number and latest gradient, so a first lesson needs no recording.
+    value: float | None
+    grad: float | None
+    label: str | None
+    hooks: Hooks | None
+
+
+class Leaf(Node):
+    """A value that no tracked op made: a parameter or input if `tracked`, and otherwise the ghost of a constant."""
+
+    __slots__ = ("key", "tensor")
+    next_functions = ()
+
+    def __init__(self, tensor: TensorBase) -> None:
+        self.id = self.key = next_id()  # `key` is the parameter's id, which its forks share.
+        self.depth = 0
+        self.tracked = self.dead = False
+        self.value = self.grad = self.label = self.hooks = None
+        self.tensor: weakref.ref[Any] = weakref.ref(tensor)
+        self.describe(tensor)
+
+    def describe(self, tensor: TensorBase) -> None:
+        self.shape, self.dtype, self.backend = tensor._array.shape, tensor._array.dtype, tensor._backend
+
+    @property
+    def variable(self) -> Tensor | None:
+        return self.tensor()
+
+    def name(self) -> str:
+        return "AccumulateGrad"
+
+    def __repr__(self) -> str:
+        return "<AccumulateGrad>"
+
+
+class OpNode(Node):
+    """The result of a tracked op. `dispatch.make_node` fills it in."""
+
+    __slots__ = ("consumers", "freed", "inputs", "numbers", "op", "options", "plan", "saved", "scope", "site")
+    op: Op
+    plan: Plan
+    inputs: list[Any]  # For each input of the op: a node, a Python number, or None.
+    options: dict[str, Any]
+    # What one-element leaves held then, by position. They may be overwritten later.
+    numbers: dict[int, float] | None
+    saved: list[Saved | None] | None  # By slot: see `Op.slots`. None if nothing was saved, or no longer is.
+    freed: Freed | None
+    consumers: list[weakref.ref[OpNode]]
+    site: Site
+    scope: Scope | None
+
+    @property
+    def parents(self) -> list[Node]:
+        """The inputs that a gradient flows back to."""
+        return [self.inputs[position] for position in self.plan.positions]
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """For each input, the node that receives its gradient (or None), and which output of that node it is."""
+        return tuple(
+            edge_to(parent) if position in self.plan.positions else (None, 0)
+            for position, parent in enumerate(self.inputs)
+            if parent is not None
+        )
+
+    def name(self) -> str:
+        return self.op.name
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name}>"
+
+
+class Output(OpNode):
+    """One result of an op that has several. It is the edge (hub, index) as a node, so each tensor has its own.
+
+    The hub is the op's node. Its `shape` and `dtype` are None, and its gradient is a `Pieces`.
+    """
+
+    __slots__ = ("index",)
+    index: int
+
+
+class Hub(OpNode):
+    """The node of an op with several results."""
+
+    __slots__ = ("outputs", "results")
+    results: list[tuple[Shape, NumpyDtype]]
+    outputs: dict[int, weakref.ref[Output]]
+
+
+def edge_to(node: Node) -> tuple[Node, int]:
+    """The node that made a value, and which of its results the value is."""
+    return (node.inputs[0], node.index) if isinstance(node, Output) else (node, 0)

@@ -1,0 +1,198 @@
+"""Plans: how one node turns its gradient into contributions to its parents, and what it must save for that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+from ..backends.formula import Formula, combine
+from . import table
+from .node import Hub, Node, OpNode, Output
+from .tensor import share, wrap
+
+if TYPE_CHECKING:
+    from ..backends.backend import Backend
+    from ..backends.dtypes import NumpyDtype
+    from ..ops.tensor import Tensor
+    from .backward import Walk
+    from .op import Op
+
+
+class Plan:
+    """A plain backward pass works on bare arrays, for speed. One that is itself differentiated works on tensors."""
+
+    positions: Sequence[int]
+    """The inputs that get a contribution."""
+
+    reads: Sequence[int] = ()
+    """The slots that must be saved."""
+
+    def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        """A contribution, or None, for each position."""
+        raise NotImplementedError
+
+    def on_arrays(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        contributions = self.on_tensors(node, walk.tensor(grad, node), walk)
+        return [None if each is None else walk.plain(each, node) for each in contributions]
+
+    def narrowed(self, node: OpNode, positions: Sequence[int]) -> Plan:
+        """The plan for only some of the positions."""
+        plan = node.op.plan(sum(1 << position for position in positions), len(node.inputs))
+        assert plan is not None
+        return plan
+
+
+class FormulaPlan(Plan):
+    """For an element-wise op: one formula gives every contribution."""
+
+    def __init__(self, op: Op, positions: Sequence[int], count: int) -> None:
+        self.positions = positions
+        together = combine([op.derivatives[op.inputs[position]] for position in positions])
+        names = [name for name in together.inputs if name != "grad"]
+        self.formula = Formula(together.text, ["grad", *names])
+        self.reads = [op.slots(name, count)[0] for name in names]
+        self.passes_on = all(op.derivatives[op.inputs[position]].text == "grad" for position in positions)
+
+    def on_arrays(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        if self.passes_on:
+            return [grad] * len(self.positions)
+        operands, saved = [grad], node.saved
+        for slot in self.reads:
+            kept = saved and saved[slot]
+            if not kept:
+                operands.append(node.dtype.type(node.inputs[slot]))
+            else:
+                operands.append(kept.array if kept.source is None else kept.source.read(walk))
+        return node.backend.evaluate(self.formula, operands, grad if node in walk.owned else None)
+
+    def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        operands = [restore(node, slot, walk) for slot in self.reads]
+        return evaluate_on_tensors(self.formula, [grad, *operands], node.dtype, node.backend)
+
+
+class RulePlan(Plan):
+    """For any other op: its declared rules, or the backend's tuned kernel for them."""
+
+    def __init__(self, op: Op, positions: Sequence[int], count: int) -> None:
+        self.op, self.positions, self.count = op, positions, count
+        self.needs = tuple(dict.fromkeys(map(op.input_name, positions)))
+        self.rules = [rule for rule in op.vjp if any(name in self.needs for name in rule.inputs)]
+        self.names = list(dict.fromkeys([*(name for rule in self.rules for name in rule.reads), *op.residuals]))
+        self.reads = [slot for name in self.names for slot in op.slots(name, count)]
+
+    def on_arrays(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        arrays = {slot: _read(node, slot, walk) for slot in self.reads}
+        known = gather(self.op, self.names, node.inputs, arrays.__getitem__, node.options)
+        if (tuned := node.backend.run_backward(self.op.kernel, self.needs, grad, known)) is not None:
+            return tuned
+        values = {slot: _lend(node, slot, array) for slot, array in arrays.items()}
+        contributions = self._follow_rules(node, walk.tensor(grad, node), values)
+        return [None if each is None else walk.plain(each, node) for each in contributions]
+
+    def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        return self._follow_rules(node, grad, {slot: restore(node, slot, walk) for slot in self.reads})
+
+    def _follow_rules(self, node: OpNode, grad: Any, values: dict[int, Any]) -> list[Any]:
+        known = gather(self.op, self.names, node.inputs, values.__getitem__, node.options)
+        known["needs"] = self.needs
+        if isinstance(node, Hub):
+            grad = grad.filled(node)
+        found: dict[int, Any] = {}
+        for rule in self.rules:
+            slots = [slot for name in rule.inputs for slot in self.op.slots(name, self.count)]
+            several = len(rule.inputs) > 1 or self.op.is_group(rule.inputs[0])
+            found.update(zip(slots, rule(grad, known) if several else [rule(grad, known)]))
+        return [found[position] for position in self.positions]
+
+
+class Pieces(dict[int, Any]):
+    """The gradient of a hub: those of its results that have one, by index."""
+
+    shape = dtype = None
+    nbytes = 0
+
+    def merged(self, other: Pieces) -> Self:
+        for index, piece in other.items():
+            self[index] = self[index] + piece if index in self else piece
+        return self
+
+    def filled(self, hub: Hub) -> list[Tensor]:
+        """One gradient per result, with zeros for those that went unused."""
+        return [
+            self[index] if index in self else wrap(hub.backend.xp.zeros(*result), hub.backend)
+            for index, result in enumerate(hub.results)
+        ]
+
+
+class OutputPlan(Plan):
+    """Hands one result's gradient to its hub."""
+
+    positions = (0,)
+
+    def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
+        assert isinstance(node, Output)
+        return [Pieces({node.index: grad})]
+
+    on_arrays = on_tensors
+
+
+def gather(
+    op: Op, names: Iterable[str], inputs: Sequence[Any], value_at: Callable[[int], Any], options: dict[str, Any]
+) -> dict[str, Any]:
+    """What rules that read `names` may ask for. Of `inputs`, nodes or tensors, only the shapes are used."""
+    known = dict(options)
+    for name in names:
+        if name in options or name == "needs":
+            continue
+        base = name.removesuffix("_shape")
+        slots = op.slots(base, len(inputs))
+        if base == name:
+            values = [value_at(slot) for slot in slots]
+        else:
+            values = [None if inputs[slot] is None else tuple(getattr(inputs[slot], "shape", ())) for slot in slots]
+        if not values and not op.is_group(base):
+            raise TypeError(f"{op.name}: a derivative reads {name!r}, which is no input, residual or option of the op")
+        known[name] = values if op.is_group(base) else values[0]
+    return known
+
+
+def evaluate_on_tensors(
+    formula: Formula, operands: Sequence[Any], dtype: NumpyDtype, backend: Backend
+) -> Sequence[Tensor]:
+    """Run a formula through difftool's own ops, so that it can be differentiated and traced in turn."""
+    tensors = [
+        wrap(backend.xp.full((), each, dtype), backend) if isinstance(each, int | float) else each for each in operands
+    ]
+    return _as_ops(formula)(*tensors)
+
+
+@cache
+def _as_ops(formula: Formula) -> Callable[..., Sequence[Tensor]]:
+    return formula.function(table.formula_functions)
+
+
+def _read(node: OpNode, slot: int, walk: Walk) -> Any:
+    """The array that was saved in a slot, or the number or None that the op was given there."""
+    kept = node.saved and node.saved[slot]
+    return kept.read(walk) if kept else node.inputs[slot]
+
+
+def _lend(node: OpNode, slot: int, array: Any) -> Any:
+    if not (node.saved and node.saved[slot]):
+        return array
+    tensor = wrap(array, node.backend)
+    share(tensor)
+    return tensor
+
+
+def restore(node: OpNode, slot: int, walk: Walk) -> Any:
+    """What was saved in a slot, as a tensor with the history that it had then."""
+    kept = node.saved and node.saved[slot]
+    if not kept:
+        return node.inputs[slot]
+    count = len(node.inputs)
+    origin: Node | None = (
+        node.inputs[slot] if slot < count else node if slot == count + len(node.op.residuals) else None
+    )
+    return kept.restore(origin, node.backend, walk)
