@@ -1,0 +1,6 @@
+"""Notebook validation: `difftool check` and `pytest --difftool`.
+
+`command` and `collection` are the two ways in. `notebook_file` reads and updates the file; `runner` takes it through
+a `kernel`, whose messages a `frontend` turns into outputs and widgets; `controls` uses those widgets; and `outputs`
+compares what came out with what was stored, by way of `text`, `widget_data` and `figures`.
+"""

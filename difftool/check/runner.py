@@ -1,0 +1,118 @@
+"""Taking a notebook through a kernel, and judging each cell."""
+
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from difftool.check import controls, outputs, text
+from difftool.check.frontend import Request
+from difftool.check.kernel import Kernel, KernelLost, Overrun
+from difftool.check.notebook_file import Output, Replacement
+from difftool.check.text import Rules
+
+_MOST_TRACEBACK_LINES = 24
+_LIBRARY_FRAME = re.compile(r"File .*(site|dist)-packages")
+
+
+@dataclass
+class CellCheck:
+    """A code cell, what its markers ask for, and what became of it."""
+
+    cell: Any
+    rules: Rules
+    compares: bool
+    may_raise: bool
+    uses_controls: bool
+    skipped: str | None = None  # Why it was not run.
+    failures: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+    uncompared: list[str] = field(default_factory=list)
+    fresh: list[Output] | None = None  # None unless it ran to its end.
+    execution_count: int | None = None
+    seconds: float = 0.0
+
+
+def run(kernel: Kernel, checks: list[CellCheck]) -> None:
+    """Run every cell, take the outputs as they then stand, and use the controls."""
+    requests: dict[int, Request] = {}
+    lost = None
+    for position, check in enumerate(checks):
+        check.skipped = check.skipped or lost
+        if check.skipped or not check.cell.source.strip():
+            continue
+        request, started = Request(position), time.monotonic()
+        try:
+            kernel.execute(check.cell.source, request)
+            requests[position] = request
+        except (Overrun, KernelLost) as error:
+            check.failures.append(f"{error}{_traceback(request)}")
+            if isinstance(error, KernelLost):
+                lost = f"not run: the kernel was lost in cell {position + 1}"
+        check.seconds = time.monotonic() - started
+    # Only now, because a later cell can update an earlier one's display.
+    for position, request in requests.items():
+        check = checks[position]
+        if request.errors and not check.may_raise:
+            check.failures.append(_raised(request))
+        else:
+            check.fresh = kernel.frontend.saved(request.area)
+            check.execution_count = request.execution_count
+    if lost:
+        return
+
+    def fail(request: Request, doing: str, error: Exception | None) -> None:
+        outcome = f"{doing}: {error}{_traceback(request)}" if error else f"{doing} {_raised(request)}"
+        checks[request.cell].failures.append(outcome)
+
+    try:
+        controls.exercise(kernel, {position for position in requests if checks[position].uses_controls}, fail)
+    except KernelLost:
+        return  # `fail` has recorded it.
+
+
+def _raised(request: Request) -> str:
+    error = request.errors[0]
+    message = text.without_escapes(error["evalue"]).strip().partition("\n")[0][:300]
+    return f"raised {error['ename']}{': ' if message else ''}{message}{_traceback(request)}"
+
+
+def _traceback(request: Request) -> str:
+    if not request.errors:
+        return ""
+    frames = [text.without_escapes(frame) for frame in request.errors[0]["traceback"]]
+    whole = "\n".join(frame for frame in frames if not _LIBRARY_FRAME.match(frame))
+    lines = [line[:200] for line in whole.splitlines() if line.strip(" -") and "Traceback (most recent" not in line]
+    if len(lines) > _MOST_TRACEBACK_LINES:
+        lines[_MOST_TRACEBACK_LINES // 2 : -_MOST_TRACEBACK_LINES // 2] = ["..."]
+    return "".join(f"\n    {line}" for line in lines)
+
+
+def compare(checks: list[CellCheck]) -> None:
+    all_cleared = not any(check.cell.outputs for check in checks)  # Some tools clear outputs but leave the counts.
+    for check in checks:
+        if check.fresh is None or not check.compares:
+            continue
+        if all_cleared or not (check.cell.outputs or check.cell.execution_count):
+            if outputs.shows_something(check.fresh):
+                check.uncompared.append("no output is stored")
+        else:
+            comparison = outputs.compare(check.cell.outputs, check.fresh, check.rules)
+            check.differences = comparison.differences
+            check.uncompared = list(dict.fromkeys(comparison.uncompared))
+
+
+def replacements(checks: list[CellCheck], *, everything: bool) -> dict[int, Replacement]:
+    """What an update stores. Outputs that mean the same stay, or every timing and address would make a diff."""
+    chosen = {}
+    for position, check in enumerate(checks):
+        if check.fresh is None:
+            continue
+        code = outputs.fingerprint(check.cell.source)
+        for output in filter(outputs.is_picture, check.fresh):
+            outputs.attach(output, code=code)
+        edited = any(outputs.attachment(output).get("code", code) != code for output in check.cell.outputs)
+        never_stored = not check.cell.outputs and outputs.shows_something(check.fresh)
+        stale = everything or edited or never_stored or check.differences or check.uncompared
+        chosen[position] = Replacement(check.execution_count, check.fresh if stale else None)
+    return chosen
