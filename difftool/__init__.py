@@ -1,1 +1,98 @@
-"""Autodiff that you can watch."""
+"""Autodiff that you can watch.
+
+>>> import difftool as dt
+>>> x = dt.tensor(2.0, requires_grad=True)
+>>> (x * x + x).backward()
+>>> x.grad
+tensor(5.)
+
+The names are PyTorch's. Only this package and the subpackages in `_PACKAGES` are public.
+"""
+
+import importlib as _importlib
+import typing as _typing
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from ._version import __version__ as __version__
+from .backends import dtypes as _dtypes
+from .backends.devices import device as device
+from .backends.devices import set_default_device as set_default_device
+from .backends.dtypes import dtype as dtype
+from .backends.dtypes import get_default_dtype as get_default_dtype
+from .backends.dtypes import set_default_dtype as set_default_dtype
+from .core.differentiate import gradients as gradients
+from .core.donation import donate as donate
+from .core.gradients import Gradients as Gradients
+from .core.modes import checkpointing as checkpointing
+from .core.modes import enable_grad as enable_grad
+from .core.modes import inference_mode as inference_mode
+from .core.modes import is_grad_enabled as is_grad_enabled
+from .core.modes import no_grad as no_grad
+from .core.modes import set_grad_enabled as set_grad_enabled
+from .ops.arithmetic import *
+from .ops.comparison import *
+from .ops.conversion import *
+from .ops.creation import *
+from .ops.gathering import *
+from .ops.history import *
+from .ops.joining import *
+from .ops.linear_algebra import *
+from .ops.printing import *
+from .ops.products import *
+from .ops.random import *
+from .ops.reduction import *
+from .ops.shape import *
+from .ops.sorting import *
+from .ops.statistics import *
+from .ops.tensor import *
+from .ops.transcendental import *
+
+bool = _dtypes.bool_
+uint8 = _dtypes.uint8
+int8 = _dtypes.int8
+int16 = short = _dtypes.int16
+int32 = int = _dtypes.int32
+int64 = long = _dtypes.int64
+float16 = half = _dtypes.float16
+float32 = float = _dtypes.float32
+float64 = double = _dtypes.float64
+
+# All the rest loads on first use, so that importing difftool costs little more than importing NumPy.
+_PACKAGES = (
+    *("autograd", "bench", "cuda", "distributed", "func", "jit"),
+    *("linalg", "memory", "nn", "optim", "testing", "utils"),
+)
+_FORWARDS = {
+    "save": "difftool._serialization",
+    "load": "difftool._serialization",
+    "get_num_threads": "difftool.backends.cpu.threads",
+    "set_num_threads": "difftool.backends.cpu.threads",
+    "record": "difftool.observe",
+    "Recording": "difftool.observe",
+    "diagnose": "difftool.observe",
+    "show": "difftool_widgets",
+    "watch": "difftool_widgets",
+    "explore": "difftool_widgets",
+    "gradient_flow": "difftool_widgets.gradient_flow",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _PACKAGES:
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name in _FORWARDS:
+        value = globals()[name] = getattr(_importlib.import_module(_FORWARDS[name]), name)
+        return value
+    raise AttributeError(f"module 'difftool' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_PACKAGES, *_FORWARDS})
+
+
+def load_ipython_extension(ipython: _typing.Any) -> None:
+    """`%load_ext difftool` adds the cell magics `%%graph` and `%%timings`."""
+    _importlib.import_module("difftool_widgets.magics").register(ipython)

@@ -54,6 +54,13 @@ class Backend:
             function = self._functions[formula] = formula.function(functions, self.xp.asarray)
         return quiet.copy().run(function, *operands)
 
+    def update(self, formula: Formula, operands: Sequence[Any], destinations: Sequence[Array]) -> None:
+        """Write each result of a formula into its destination, which may be an operand. All reads come first."""
+        results = self.evaluate(formula, operands)
+        results = tuple(self.xp.copy(each) if any(each is old for old in destinations) else each for each in results)
+        for destination, result in zip(destinations, results, strict=True):
+            quiet.copy().run(self.xp.assign, destination, result)
+
     def from_host(self, array: Array) -> Array:
         """A NumPy array as an array of this device. The two may share memory."""
         return array

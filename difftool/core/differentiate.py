@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -35,7 +35,7 @@ def backward(
     *,
     inputs: Tensors | None = None,
 ) -> None:
-    """Add the gradient of `tensors` to the `.grad` of every leaf, or only of `inputs`. After an error none has changed."""
+    """Add the gradient of `tensors` to the `.grad` of every leaf, or only of `inputs`. An error changes none."""
     targets = None if inputs is None else _by_node("backward", inputs)
     with _walk("backward", tensors, grad_tensors, targets and list(targets), retain_graph, create_graph) as walk:
         with _depositing:

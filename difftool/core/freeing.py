@@ -60,7 +60,8 @@ def freed_error(node: OpNode) -> RuntimeError:
     assert node.freed is not None
     problem = (
         "trying to backward through the graph a second time, but the values saved by "
-        f"{node.op.name} ({describe(node.site)}) have been freed.\n  The earlier backward ran at {describe(node.freed.site)}"
+        f"{node.op.name} ({describe(node.site)}) have been freed.\n"
+        f"  The earlier backward ran at {describe(node.freed.site)}"
     )
     remedy = "Run the forward pass again, or pass retain_graph=True to the earlier backward."
     if node.freed.reason == "unavailable":

@@ -12,6 +12,7 @@ from .modes import Mode, current, switched
 from .plan import evaluate_on_tensors, gather
 from .source import explain
 from .tensor import TensorBase, wrap
+from .views import catch_up
 
 if TYPE_CHECKING:
     from ..ops.tensor import Tensor
@@ -41,7 +42,10 @@ def new_level() -> Iterator[Level]:
 
 
 def tangent_of(operand: Any, level: Level) -> Tensor | None:
-    return operand._tangents.get(level) if isinstance(operand, TensorBase) and operand._tangents else None
+    if not isinstance(operand, TensorBase):
+        return None
+    catch_up(operand)
+    return operand._tangents.get(level) if operand._tangents else None
 
 
 def set_tangent(tensor: TensorBase, level: Level, tangent: Tensor) -> None:

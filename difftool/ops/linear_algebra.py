@@ -1,0 +1,7 @@
+"""Inverses, determinants and factorisations."""
+
+__all__: list[str] = []
+
+
+class LinearAlgebraMethods:
+    __slots__ = ()

@@ -1,0 +1,7 @@
+"""Ordering and counting."""
+
+__all__: list[str] = []
+
+
+class SortingMethods:
+    __slots__ = ()
