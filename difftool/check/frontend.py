@@ -112,7 +112,7 @@ class Frontend:
         for output in saved:
             view = output.get("data", {}).get(outputs.WIDGET_VIEW)
             if view and (inside := self._inside(view.get("model_id"), within)):
-                outputs.attach(output, inside=inside)
+                outputs.attach(output, inside=outputs.attachment(output).get("inside", []) + inside)
         return saved
 
     def _inside(self, identity: str, within: tuple[Widget, ...]) -> list[Output]:

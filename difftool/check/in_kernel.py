@@ -1,4 +1,4 @@
-"""Runs inside the notebook's kernel, and attaches to each displayed matplotlib figure the data that it plots.
+"""Runs inside the notebook's kernel, and attaches their data to displayed figures and boxes of widgets.
 
 It is sent as source and imports nothing of difftool, because the kernel may belong to another environment, and
 because the notebook should find its kernel as bare as ever.
@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+MIME_TYPE = "application/vnd.difftool+json"
 METADATA_KEY = "difftool"
 VERSION = 1
 MOST_VALUES = 2000  # A longer array is stored as summaries of stretches, to keep the notebook small.
@@ -26,9 +27,21 @@ def install(shell: Any) -> None:
             # An artist that cannot be read must not fail the cell; the figure is then reported as not compared.
             with contextlib.suppress(Exception):
                 metadata = {**metadata, METADATA_KEY: {"version": VERSION, "figure": describe_figure(displayed)}}
+        widgets = sys.modules.get("ipywidgets")
+        if data and widgets and isinstance(displayed, widgets.Box) and (inside := list(_boxed_widgets(displayed))):
+            metadata = {**metadata, METADATA_KEY: {"version": VERSION, "inside": inside}}
         return data, metadata
 
     shell.display_formatter.format = format_with_data
+
+
+def _boxed_widgets(box: Any) -> Iterator[dict[str, Any]]:
+    """The outputs that difftool's widgets would have given, had they been displayed on their own."""
+    for child in getattr(box, "children", ()):
+        if type(child).__module__.startswith("difftool_widgets") and hasattr(child, "_meaning"):
+            yield {"output_type": "display_data", "data": {MIME_TYPE: child._meaning()}, "metadata": {}}
+        else:
+            yield from _boxed_widgets(child)
 
 
 def describe_figure(figure: Any) -> dict[str, Any]:

@@ -7,13 +7,14 @@ from itertools import islice
 from typing import Any
 
 from difftool.check import figures, text, widget_data
-from difftool.check.in_kernel import METADATA_KEY, VERSION
+from difftool.check.in_kernel import METADATA_KEY, MIME_TYPE, VERSION
 from difftool.check.notebook_file import Output
 from difftool.check.text import Rules
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _RASTER = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _TEXTUAL = ("text/plain", "text/markdown", "text/latex", "text/html", "image/svg+xml")
+_STILL_CAPTION = 'class="dt-still"'
 _MOST_DIFFERENCES = 50  # For each output: past this, more would tell nothing.
 
 
@@ -33,7 +34,7 @@ def compare(stored: list[Output], fresh: list[Output], rules: Rules) -> Comparis
     if [_kind(output) for output in old] != [_kind(output) for output in new]:
         result.differences.append(f"showed {_summary(old)}, now {_summary(new)}")
         return result
-    beside_data = any(widget_data.MIME_TYPE in output.get("data", {}) for output in new)
+    beside_data = any(MIME_TYPE in output.get("data", {}) for output in new)
     for before, after in zip(old, new):
         try:
             _compare_display(before, after, rules, result, beside_data=beside_data)
@@ -77,13 +78,19 @@ def _plain(output: Output) -> str:
 
 
 def _displays(outputs: list[Output]) -> list[Output]:
-    """All but streams, progress bars, and displays of nothing."""
-    return [
-        output
-        for output in outputs
-        if output["output_type"] == "error"
-        or (output.get("data") and not (WIDGET_VIEW in output["data"] and _is_progress_bar(_plain(output))))
-    ]
+    """All but streams, progress bars, displays of nothing, and the still pictures that follow difftool's widgets."""
+    shown = []
+    after_caption = False
+    for output in outputs:
+        data = output.get("data", {})
+        # Whether the caption and its picture are outputs of their own depends on the editor that ran the cell.
+        is_caption = _STILL_CAPTION in str(data.get("text/html"))
+        is_still = is_caption or (after_caption and is_picture(output))
+        is_bar = WIDGET_VIEW in data and _is_progress_bar(_plain(output))
+        if output["output_type"] == "error" or (data and not is_still and not is_bar):
+            shown.append(output)
+        after_caption = is_caption
+    return shown
 
 
 def _is_progress_bar(plain: str) -> bool:
@@ -120,8 +127,8 @@ def _compare_display(old: Output, new: Output, rules: Rules, result: Comparison,
             result.uncompared.append("a figure is stored as a picture only, without its data")
         else:
             report(figures.differences(before, after, rules))
-    elif any(widget_data.MIME_TYPE in output["data"] for output in (old, new)):
-        before, after = (output["data"].get(widget_data.MIME_TYPE) for output in (old, new))
+    elif any(MIME_TYPE in output["data"] for output in (old, new)):
+        before, after = (output["data"].get(MIME_TYPE) for output in (old, new))
         if after is None or (before is not None and before.get("kind") != after.get("kind")):
             report([f"showed {_summary([old])}, now {_summary([new])}"])
         elif before is None or before.get("version") != after.get("version"):

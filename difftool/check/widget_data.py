@@ -7,8 +7,6 @@ from typing import Any
 from difftool.check import text
 from difftool.check.text import Rules
 
-MIME_TYPE = "application/vnd.difftool+json"
-
 _FIELD_NAMES = {"grad": "gradient", "op": "operation"}
 
 
