@@ -1,0 +1,19 @@
+"""Changing an optimizer's learning rate as training goes on."""
+
+from ._plateau import ReduceLROnPlateau
+from ._scheduler import LRScheduler, SequentialLR
+from ._schedules import CosineAnnealingLR, ExponentialLR, LambdaLR, LinearLR, MultiStepLR, StepLR
+
+__all__ = [
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
+
+_LRScheduler = LRScheduler  # The name that older course material subclasses.
