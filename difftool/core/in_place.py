@@ -43,7 +43,7 @@ def apply_in_place(op: Op, target: Tensor, /, *operands: Any, **options: Any) ->
     mode, name = current.mode, f"{op.name}_"
     operands = tuple(as_operand(op, operand) for operand in operands)
     tracked = mode.grad and any(_is_tracked(each) for each in (target, *operands))
-    _check_writable(name, target, tracked, mode)
+    check_writable(name, target, tracked, mode)
     outer = mode.within, mode.checkpointing
     # A recipe would need the very values that are about to go.
     mode.within, mode.checkpointing = mode.within or "write", False
@@ -94,7 +94,11 @@ def _write_with_history(
         result = table.convert(result, target._array.dtype, target._backend)
     _store(name, target, result)
     _save_target_instead(result, target)
+    take_history(target, result, mode)
 
+
+def take_history(target: Tensor, result: Tensor, mode: Mode) -> None:
+    """`target` now holds the values of `result`. If it is a view, its base changes, and the other views follow."""
     view = target._view
     if view is None:
         adopt(target, result)
@@ -142,7 +146,7 @@ def _check_fits(name: str, target: Tensor, result: Tensor) -> None:
         raise RuntimeError(explain(name, problem, remedy))
 
 
-def _check_writable(name: str, target: Tensor, tracked: bool, mode: Mode) -> None:
+def check_writable(name: str, target: Tensor, tracked: bool, mode: Mode) -> None:
     if target._view is not None and target._view.base._version is not target._version:
         target._view = None  # The base has other memory now.
     array, view = target._array, target._view

@@ -10,13 +10,14 @@ from typing import TypeAlias
 Site: TypeAlias = tuple[CodeType, int]
 """A code object and an offset in it. Never a frame, which would keep the user's variables alive."""
 
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_ROOT = Path(__file__).parents[2]
+OWN_FOLDERS = tuple(f"{_ROOT / each}{os.sep}" for each in ("difftool", "difftool_widgets", "widgets/difftool_widgets"))
 
 
 def user_site(skip: int = 1) -> Site:
     """The innermost call from outside difftool. The nearest `skip` frames are known to be ours."""
     frame = sys._getframe(skip)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+    while frame.f_code.co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
         frame = frame.f_back
     return frame.f_code, frame.f_lasti
 
