@@ -11,7 +11,7 @@ EventKind: TypeAlias = Literal["create", "save", "backward", "accumulate", "rele
 Origin: TypeAlias = Literal["recorded", "snapshot", "live"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Saved:
     """One thing that a node kept for backward."""
 
@@ -27,7 +27,7 @@ class Saved:
     """Under checkpointing: only the way to rebuild it was kept."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Operand:
     """One argument of an op: a node or a Python number."""
 
@@ -127,9 +127,9 @@ class Event:
     - `backward`: its step began, with `upstream` as its whole gradient. An `accumulate` per tracked operand follows.
     - `accumulate`: `upstream` × `local` = `contribution` came to it along `edge`, and `previous` + `contribution` =
       `total`. With no `edge`, its whole gradient was added to its tensor's `.grad`.
-    - `release`: its saved arrays went, because it was `consumed` or `unavailable`.
+    - `release`: its saved arrays went, because it was `consumed`, `unavailable` or `unreachable`.
     - `recompute`: checkpointing rebuilt its value.
-    - `free`: the node went, with anything that it still kept, because it was `unreachable`.
+    - `free`: the node went, because it was `unreachable`.
     """
 
     kind: EventKind
@@ -151,7 +151,7 @@ class Event:
     live_bytes: int = 0
     """All buffers seen so far that are alive after this event: saved arrays, results, operands and gradients."""
     allocated_bytes: int = 0
-    """The sum so far of the buffers that were new memory, and not reused."""
+    """The sum so far of the large host buffers that were new memory, and not reused."""
     time: float = 0.0
     """Seconds since the recording began."""
     seconds: float | None = None

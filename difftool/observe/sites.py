@@ -27,9 +27,8 @@ class Site:
     ('h',)
     """
 
-    number: int | None
-    """Of the line."""
     text: str
+    """Of the line."""
     targets: tuple[str, ...]
     """The variable that takes the result; or, if `unpacked`, one for each of its parts."""
     unpacked: bool
@@ -74,7 +73,7 @@ def _read(filename: str, known: _Code, index: int) -> Site:
     text = linecache.getline(filename, span.lineno).strip() if span.lineno else ""
     targets, unpacked = _targets(known, index + 1)
     arguments, receiver, function = _operands(_expression(filename, span))
-    return Site(span.lineno, text, targets, unpacked, arguments, receiver, function)
+    return Site(text, targets, unpacked, arguments, receiver, function)
 
 
 def _targets(known: _Code, index: int) -> tuple[tuple[str, ...], bool]:

@@ -1,0 +1,119 @@
+"""Recording one forward and backward pass of a module or a function, and leaving no trace of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import difftool as dt
+from difftool.backends.generator import capture_streams, restore_streams
+from difftool.core.backward import sorted_graph
+from difftool.core.differentiate import grad
+from difftool.core.modes import enable_grad
+from difftool.core.node import Leaf, next_id
+from difftool.core.source import explain, user_site
+from difftool.core.tensor import TensorBase, node_of, wrap
+from difftool.observe.forward_log import ForwardLog
+from difftool.observe.recorder import MAX_EVENTS, Recorder
+from difftool.observe.recording import Recording
+from difftool.observe.variables import visible_variables
+
+
+def record_module(module: Any, /, *inputs: Any, **keywords: Any) -> Recording:
+    """A forward pass, and the backward pass of the sum of its results.
+
+    Gradients, buffers such as running statistics, the inputs and their graphs, and random state stay as they were.
+    """
+    names = {id(value): name for group in visible_variables(())[::-1] for name, value in reversed(group.items())}
+    given, named = _stand_in(inputs, names), _stand_in(keywords, names)
+    with ExitStack() as stack:
+        for part in module.modules():
+            stack.enter_context(_state_restored(part))
+        return _record("show", lambda: module(*given, **named))
+
+
+def record_function(function: Callable[..., Any], /, **numbers: Any) -> Recording:
+    """`function` of one tracked leaf for each number, and its backward pass. Ids are the same from call to call."""
+    leaves = {name: dt.tensor(float(number), requires_grad=True).labelled(name) for name, number in numbers.items()}
+    return _record("explore", lambda: function(**leaves))
+
+
+def _record(caller: str, run: Callable[[], Any]) -> Recording:
+    log = ForwardLog(Recording(), MAX_EVENTS)
+    log.describer.unnamed_site = log.describer.place(user_site()).site
+    recorder, streams, first_id = Recorder(log), capture_streams(), next_id()
+    recorder.start()
+    try:
+        with enable_grad():
+            results = list(_tensors_in(result := run()))
+        if not results:
+            problem = f"the result is {type(result).__name__}, with no tensor in it"
+            raise TypeError(explain(caller, problem, "Return a tensor, or a tuple, list or dict of them."))
+        _differentiate([each for each in results if each.requires_grad], first_id)
+    finally:
+        recorder.finish()
+        restore_streams(streams)
+    for backward in log.recording.passes[-1:]:
+        backward.partial = False  # Every leaf was asked for.
+    return log.recording
+
+
+def _differentiate(results: list[Any], first_id: int) -> None:
+    if not results:
+        return
+    order = sorted_graph([result._node for result in results])
+    reached = [*(parent for node in order for parent in node.parents), *(result._node for result in results)]
+    leaves = [
+        tensor for node in dict.fromkeys(reached) if isinstance(node, Leaf) and (tensor := node.tensor()) is not None
+    ]
+    older = [(node, node.grad) for node in (*order, *(leaf._node for leaf in leaves)) if node.id < first_id]
+    # A graph from before, such as that of a kept hidden state, must stay usable.
+    retain_graph = any(node.id < first_id for node in order)
+    seeds = [wrap(each._backend.xp.full(each.shape, 1, each._array.dtype), each._backend) for each in results]
+    try:
+        grad(results, leaves or results, seeds, retain_graph, allow_unused=True)
+    finally:
+        for node, number in older:
+            node.grad = number
+
+
+def _tensors_in(result: Any) -> Iterator[Any]:
+    if isinstance(result, TensorBase):
+        yield result
+    elif isinstance(result, Mapping | tuple | list):
+        for part in result.values() if isinstance(result, Mapping) else result:
+            yield from _tensors_in(part)
+    elif hasattr(result, "__dataclass_fields__"):
+        yield from _tensors_in([getattr(result, name) for name in result.__dataclass_fields__])
+
+
+def _stand_in(given: Any, names: Mapping[int, str]) -> Any:
+    """Copies of the tensors, with no history: the module may write to them, and backward stops at them."""
+    if type(given) in (tuple, list):
+        return type(given)(_stand_in(part, names) for part in given)
+    if type(given) is dict:
+        return {key: _stand_in(part, names) for key, part in given.items()}
+    if not isinstance(given, TensorBase):
+        return given
+    copy = wrap(given._backend.xp.copy(given._array), given._backend)
+    copy.requires_grad_(given._node is not None and given._node.tracked)
+    node_of(copy).label = (given._node and given._node.label) or names.get(id(given))
+    return copy
+
+
+@contextmanager
+def _state_restored(module: Any) -> Iterator[None]:
+    """Run one module on copies of its buffers, and undo whatever it assigns to itself."""
+    attributes = dict(vars(module))
+    tables = {
+        name: dict(value) for name, value in attributes.items() if name in ("_buffers", "_parameters", "_modules")
+    }
+    for name, buffer in tables["_buffers"].items():
+        module._buffers[name] = _stand_in(buffer, {})
+    try:
+        yield
+    finally:
+        vars(module).clear()
+        vars(module).update(attributes)
+        for name, entries in tables.items():
+            attributes[name].clear()
+            attributes[name].update(entries)

@@ -1,0 +1,74 @@
+"""The variables of the user's code that is running now."""
+
+import inspect
+import itertools
+import re
+import sys
+from collections.abc import Container, Iterator
+from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Any
+
+_OUTPUT_HISTORY = re.compile(r"_+|_\d+|_oh|Out")
+_LONGEST_CONTAINER = 64
+
+
+def visible_variables(codes: Container[CodeType]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The variables of the calling frame, of the frames further out that run one of `codes`, and of the notebook.
+
+    Returned apart are those that make poorer names: a function's arguments, and items such as `weights[0]`.
+    The caller must not keep either, since they hold the user's objects.
+    """
+    good: dict[str, Any] = {}
+    poor: dict[str, Any] = {}
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    frames = list(_user_frames(codes))
+    for frame in frames:
+        code = frame.f_code
+        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        for name, value in _locals_of(frame).items():
+            (poor if name in arguments else good).setdefault(name, value)
+    for namespace in [*(frame.f_globals for frame in frames), *([shell.user_ns] if shell else [])]:
+        good = good | {name: value for name, value in namespace.copy().items() if name not in good}
+    good, poor = ({name: value for name, value in group.items() if _is_name(name)} for group in (good, poor))
+    for name, value in [*good.items(), *poor.items()]:
+        if type(value) in (list, tuple, dict) and len(value) <= _LONGEST_CONTAINER:
+            items = value.copy().items() if type(value) is dict else enumerate(value)
+            poor.update({f"{name}[{key!r}]": item for key, item in items if type(key) in (int, str)})
+    return good, poor
+
+
+def _is_name(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and name.isidentifier()
+        and name not in ("self", "__builtins__")
+        and not _OUTPUT_HISTORY.fullmatch(name)
+    )
+
+
+def _user_frames(codes: Container[CodeType]) -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    first = True
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        ours = package in ("difftool", "difftool_widgets", "contextlib") and frame.f_code.co_filename[:1] != "<"
+        if not ours and (first or frame.f_code in codes):
+            first = False
+            yield frame
+        frame = frame.f_back
+
+
+def _locals_of(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13, reading a function's locals leaves a copy in its frame, which would outlive a `del`."""
+    stored = frame.f_locals
+    found = dict(stored)
+    code = frame.f_code
+    if type(stored) is dict and code.co_flags & inspect.CO_OPTIMIZED:
+        # The copy is in use if the function called `locals()` and kept it, or if a debugger will write it back.
+        in_use = any(value is stored for value in found.values()) or isinstance(
+            frame.f_trace, FunctionType | MethodType
+        )
+        if not in_use:
+            for name in itertools.chain(code.co_varnames, code.co_cellvars, code.co_freevars):
+                stored.pop(name, None)
+    return found
