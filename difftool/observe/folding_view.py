@@ -1,0 +1,190 @@
+"""What shows of an outline when some of its folds are open: boxes, the frames around them, and links."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+
+from difftool.observe.folding import Fold, Outline, end_node
+from difftool.observe.recording import RecordedNode
+
+LEGIBLE_BOXES = 40
+_MOST_USES = 3  # a leaf that more boxes use is drawn once per use: long links make layout slow and unreadable
+_MOST_INPUTS = 4  # of the leaves that a closed fold uses, how many are drawn outside it
+
+
+@dataclass(slots=True)
+class Box:
+    """One node, or one closed fold."""
+
+    key: str
+    node: RecordedNode
+    """For a fold, its result: the last of its ops."""
+    frame: int | None
+    fold: Fold | None = None
+    members: list[RecordedNode] = field(default_factory=list)
+    """The ops that it stands for."""
+    leaves: list[RecordedNode] = field(default_factory=list)
+    """The parameters and constants that sit inside it."""
+
+
+@dataclass(slots=True)
+class Frame:
+    """An open fold."""
+
+    fold: Fold
+    parent: int | None
+
+
+class View:
+    """Boxes and frames are known by their positions in `boxes` and `frames`."""
+
+    def __init__(self, outline: Outline, opened: Set[str]) -> None:
+        self.outline = outline
+        self.boxes: list[Box] = []
+        self.frames: list[Frame] = []
+        self.home: dict[int, int] = {}
+        """The box that each node is drawn as, or lies in."""
+        self.copies: dict[int, dict[int, int]] = {}
+        """For each leaf that is drawn: which box stands for it beside each box that uses it."""
+        self.links: dict[tuple[int, int, int], int] = {}
+        """Numbers the links, each as (from, to, which of the links between these two)."""
+        self._add_ops(opened)
+        self._add_leaves(self._add_links())
+
+    def link(self, parent: int, child: RecordedNode, repetition: int = 0) -> int | None:
+        """The link that carries `parent` into `child`; None if that lies inside a fold."""
+        target = self.home[child.id]
+        source = self.copies[parent].get(target, target) if parent in self.copies else self.home[parent]
+        return self.links.get((source, target, repetition), self.links.get((source, target, 0)))
+
+    def showing(self, node: int) -> list[int]:
+        """The boxes that show this node's value and gradient."""
+        if node in self.copies:
+            return list(dict.fromkeys(self.copies[node].values()))
+        return [self.home[node]] if self.boxes[self.home[node]].node.id == node else []
+
+    def around(self, frame: int | None) -> list[int]:
+        """A frame and those around it, outermost first."""
+        chain = []
+        while frame is not None:
+            chain.append(frame)
+            frame = self.frames[frame].parent
+        return chain[::-1]
+
+    def _add_ops(self, opened: Set[str]) -> None:
+        outline = self.outline
+        stack: list[tuple[Iterator[RecordedNode | Fold], int | None]] = [(iter(outline.children(outline.root)), None)]
+        while stack:
+            items, frame = stack[-1]
+            item = next(items, None)
+            if item is None:
+                stack.pop()
+            elif isinstance(item, Fold) and item.key in opened:
+                self.frames.append(Frame(item, frame))
+                stack.append((iter(outline.children(item)), len(self.frames) - 1))
+            else:
+                if isinstance(item, Fold):
+                    box = Box(item.key, end_node(item, -1), frame, item, list(item.nodes()))
+                else:
+                    box = Box(outline.keys[item.id], item, frame, None, [item])
+                self.home.update(dict.fromkeys((node.id for node in box.members), len(self.boxes)))
+                self.boxes.append(box)
+
+    def _add_links(self) -> dict[int, Counter[int]]:
+        """Links the ops, and returns how often each box uses each leaf."""
+        uses: dict[int, Counter[int]] = defaultdict(Counter)
+        home, leaves = self.home, self.outline.leaves
+        for target, box in enumerate(self.boxes):
+            sources: Counter[int] = Counter()
+            for node in box.members:
+                for parent in node.parents:
+                    if parent in leaves:
+                        uses[parent][target] += 1
+                    elif home[parent] != target:
+                        sources[home[parent]] += 1
+            for source, count in sources.items():
+                self._join(source, target, count)
+        return uses
+
+    def _join(self, source: int, target: int, count: int) -> None:
+        # `x * x` has two links, since its gradient comes back along both. Links of a fold merge.
+        folded = self.boxes[source].fold or self.boxes[target].fold
+        for repetition in range(1 if folded else min(count, 2)):
+            self.links[source, target, repetition] = len(self.links)
+
+    def _add_leaves(self, uses: dict[int, Counter[int]]) -> None:
+        nodes = self.outline.nodes
+        labels = Counter(nodes[leaf].label for leaf in uses)
+        entry = next(iter(uses), None)
+        drawn: Counter[int] = Counter()
+        for id, users in uses.items():
+            leaf = nodes[id]
+            # A fold's own parameters and constants stay inside it, as does data that changes with each iteration.
+            named = bool(leaf.label) and labels[leaf.label] <= _MOST_INPUTS and not leaf.module
+            outside = leaf.role != "parameter" and (named or id == entry or (leaf.tracked and len(uses) <= 8))
+            targets = []
+            for user in users:
+                if self.boxes[user].fold and not (outside and drawn[user] < _MOST_INPUTS):
+                    self.boxes[user].leaves.append(leaf)
+                else:
+                    drawn[user] += 1
+                    targets.append(user)
+            self.home[id] = next(iter(users))
+            self.copies[id] = {}
+            if len(targets) > _MOST_USES:
+                for target in targets:
+                    self._draw_leaf(leaf, {target: users[target]}, self.boxes[target].frame)
+            elif targets:
+                frame = None if outside else self._common_frame(targets)
+                self._draw_leaf(leaf, {target: users[target] for target in targets}, frame)
+
+    def _draw_leaf(self, leaf: RecordedNode, users: dict[int, int], frame: int | None) -> None:
+        if not self.copies[leaf.id]:
+            self.home[leaf.id] = len(self.boxes)
+        self.boxes.append(Box(self.outline.keys[leaf.id], leaf, frame, None, [leaf]))
+        for target, count in users.items():
+            self.copies[leaf.id][target] = len(self.boxes) - 1
+            self._join(len(self.boxes) - 1, target, count)
+
+    def _common_frame(self, boxes: list[int]) -> int | None:
+        chains = [self.around(self.boxes[box].frame) for box in boxes]
+        shared = [frames[0] for frames in zip(*chains) if len(set(frames)) == 1]
+        return shared[-1] if shared else None
+
+
+def first_views(outline: Outline) -> list[View]:
+    """Candidates for the first view, each more open than the one before, up to about `LEGIBLE_BOXES` boxes."""
+    opened: set[str] = set()
+    views = [View(outline, opened)]
+    too_large: set[str] = set()
+    while True:
+        view = views[-1]
+        closed = [(len(view.around(box.frame)), box.fold) for box in view.boxes if box.fold]
+        alone = sum(box.node.op != "leaf" for box in view.boxes) == 1
+        wanted = [(depth, fold) for depth, fold in closed if fold.key not in too_large and _invites(fold, alone)]
+        if not wanted:
+            return views
+        depth = min(depth for depth, _ in wanted)
+        level = [fold for its_depth, fold in wanted if its_depth == depth]
+        for folds in [level, level[:1]] if len(level) > 1 else [level]:
+            keys = {fold.key for fold in folds}
+            if len(view.boxes) + sum(len(outline.children(fold)) - 1 for fold in folds) > LEGIBLE_BOXES:
+                continue
+            wider = View(outline, opened | keys)
+            if len(wider.boxes) <= LEGIBLE_BOXES:
+                if len(folds) > 1:
+                    views.append(View(outline, opened | {folds[0].key}))
+                opened |= keys
+                views.append(wider)
+                break
+        else:
+            too_large.add(level[0].key)
+
+
+def _invites(fold: Fold, alone: bool) -> bool:
+    """Whether a fold is opened unasked. A layer keeps its parameters inside, and a long repeat says "×50"."""
+    if fold.kind == "repeat":
+        return fold.copies <= 3
+    if fold.kind == "module":
+        return alone or any(isinstance(item, Fold) and item.kind == "module" for item in fold.items)
+    return alone or fold.kind != "function"

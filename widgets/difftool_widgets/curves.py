@@ -1,0 +1,52 @@
+"""Bytes over the course of a recording, as curves that line up with the slider."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from difftool.observe.recording import Recording
+from difftool_widgets.wording import Json
+
+_MOST_POINTS = 400
+_MEASURES = {"live": "live_bytes", "saved": "saved_bytes", "allocated": "allocated_bytes"}
+
+
+def memory_curves(recordings: Mapping[str, Recording], stop_ends: Sequence[int]) -> list[Json]:
+    """A curve per recording and measure, with x from 0 to 1 along the slider of the first recording.
+
+    `stop_ends` tells how many of its events have happened at each stop. The others are stretched so that backward
+    begins at the same place in all.
+    """
+    first = next(iter(recordings.values()))
+    if not first.events:
+        return []
+    along = np.interp(np.arange(1, len(first.events) + 1), stop_ends, np.linspace(0, 1, len(stop_ends)))
+    turn = along[_turning_point(first) - 1]
+    curves = []
+    for name, recording in recordings.items():
+        count = len(recording.events)
+        x = along
+        if recording is not first:
+            x = np.interp(np.arange(1, count + 1), [0, _turning_point(recording), count], [0, turn, 1])
+        measures = _MEASURES if recording.origin == "recorded" else {"saved": _MEASURES["saved"]}
+        series = {
+            measure: thinned(x, np.array([getattr(event, field) for event in recording.events], dtype=np.int64))
+            for measure, field in measures.items()
+        }
+        curves.append({"name": name, "series": series})
+    return curves
+
+
+def thinned(x: NDArray[np.float64], y: NDArray[np.int64]) -> list[tuple[float, int]]:
+    """At most a few hundred of the points, among them the last, and the highest and lowest of each stretch."""
+    keep = np.arange(len(x))
+    if len(x) > _MOST_POINTS:
+        stretches = np.array_split(keep, _MOST_POINTS // 2)
+        extremes = [part[pick(y[part])] for part in stretches for pick in (np.argmin, np.argmax)]
+        keep = np.unique([*extremes, len(x) - 1])
+    return list(zip(x[keep].round(4).tolist(), y[keep].tolist()))
+
+
+def _turning_point(recording: Recording) -> int:
+    return max(recording.passes[0].start, 1) if recording.passes else len(recording.events)

@@ -1,0 +1,92 @@
+"""`dt.show`: finds the recording that an object stands for, and opens the explorer on it."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import difftool
+from difftool.core.node import Node
+from difftool.core.source import explain
+from difftool.core.tensor import TensorBase
+from difftool.observe import Recording, diagnose, live_node, record_module, snapshot
+from difftool_widgets.explorer import Explorer
+
+_MOST_COMPARED = 4
+
+
+def show(subject: Any, /, *more: Any, unfold: bool | str | Sequence[str] = False, **options: Any) -> Any:
+    """Opens the explorer.
+
+    - `show(loss)`, `show(a, b)`: the graph behind tensors, as it is now.
+    - `show(recording)`: what `record` saw, step by step. `show(first, second)` or `show({"name": recording, ...})`
+      draws the first, and compares the memory of all on one plot.
+    - `show(module, *inputs)`: one forward and backward, which leaves gradients, buffers and random state as they were.
+    - `show(x)`, for anything with an `_explorer_()` method, such as a JIT graph: the widget that it returns.
+
+    Args:
+        unfold: The names of modules to open, or True for everything.
+        options: `lens`, `step`, `selected` and `quiz`, which can be changed later as attributes.
+
+    >>> import difftool as dt
+    >>> x = dt.tensor(3.0, requires_grad=True)
+    >>> y = (x * x).tanh()
+    >>> dt.show(y).visible
+    ['mul', 'y', 'x']
+    """
+    if hasattr(type(subject), "_explorer_"):
+        return subject._explorer_(*more, **options, **({"unfold": unfold} if unfold else {}))
+    if _is_module(subject):
+        explorer = _recorded({"": record_module(subject, *more)}, options)
+    elif isinstance(subject, Mapping) and not more and _all_are(list(subject.values()), Recording):
+        explorer = _recorded({str(name): recording for name, recording in subject.items()}, options)
+    else:
+        subjects = [*subject, *more] if isinstance(subject, list | tuple) else [subject, *more]
+        if _all_are(subjects, Recording):
+            explorer = _recorded(_named(subjects, sys._getframe(1).f_globals), options)
+        elif _all_are(subjects, TensorBase):
+            graph = snapshot(subjects)
+            explorer = Explorer(graph, findings=diagnose(graph), holders=lambda id: held_by(live_node(id)), **options)
+        else:
+            kinds = ", ".join(dict.fromkeys(type(each).__name__ for each in subjects or [subject]))
+            remedy = "Give tensors, recordings, or a module and its inputs. For a function, use difftool.explore."
+            raise TypeError(explain("show", f"cannot show {kinds}", remedy))
+    if unfold:
+        explorer.unfold(*(() if unfold is True else [unfold] if isinstance(unfold, str) else unfold))
+    return explorer
+
+
+def held_by(node: Node | None) -> str:
+    """What keeps a node alive, as the panel says it."""
+    return "nothing any more: it has been freed" if node is None else str(difftool.memory.why_alive(node))
+
+
+def _recorded(recordings: dict[str, Recording], options: dict[str, Any]) -> Explorer:
+    if len(recordings) > _MOST_COMPARED:
+        raise ValueError(
+            explain("show", f"{len(recordings)} recordings are too many for one plot: {_MOST_COMPARED} fit")
+        )
+    if not all(recording.nodes for recording in recordings.values()):
+        remedy = "Compute with tensors inside `with difftool.record() as rec:`, and show `rec` after that block."
+        raise ValueError(explain("show", "the recording is empty", remedy))
+    if len(recordings) > 1:
+        options = {"lens": "memory"} | options
+    return Explorer(recordings, findings=diagnose(next(iter(recordings.values()))), **options)
+
+
+def _named(recordings: list[Recording], variables: Mapping[str, Any]) -> dict[str, Recording]:
+    """Recordings that are compared go by the names of their variables."""
+    if len(recordings) == 1:
+        return {"": recordings[0]}
+    named: dict[str, Recording] = {}
+    for number, recording in enumerate(recordings, 1):
+        names = (name for name, value in variables.items() if value is recording and not name.startswith("_"))
+        named[next((name for name in names if name not in named), f"recording {number}")] = recording
+    return named
+
+
+def _all_are(subjects: list[Any], kind: type) -> bool:
+    return bool(subjects) and all(isinstance(subject, kind) for subject in subjects)
+
+
+def _is_module(subject: Any) -> bool:
+    return "difftool.nn" in sys.modules and isinstance(subject, difftool.nn.Module)

@@ -1,0 +1,170 @@
+"""Replays a recording over a view, as the stops of the slider. Each stop lists what changes, so the browser needs no kernel."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from difftool.observe.folding_view import View
+from difftool.observe.recording import Event
+from difftool.observe.values import Value, rms_of
+from difftool_widgets import wording
+from difftool_widgets.steps import Step
+from difftool_widgets.wording import Json
+
+MOST_STOPS = 800
+PHASES = {"start": "forward", "forward": "forward", "backward": "backward", "deposit": "backward"}
+
+
+def group_steps(steps: Sequence[Step], view: View) -> list[range]:
+    """Which steps each stop covers. Steps that follow each other inside one closed fold make one stop."""
+    starts: list[int] = []
+    previous = None
+    for position, step in enumerate(steps):
+        box = view.home.get(step.node)
+        place = (PHASES.get(step.kind), box) if box is not None and view.boxes[box].fold else None
+        # Parameters inside a fold have no box to light up, so their gradients are stored in passing.
+        unseen = step.kind == "deposit" and not view.showing(step.node)
+        if not unseen and (place is None or place != previous):
+            starts.append(position)
+        previous = previous if unseen else place
+    if len(starts) > MOST_STOPS:
+        starts = [0, *starts[1 :: math.ceil(len(starts) / MOST_STOPS)]]
+    return [range(start, stop) for start, stop in zip(starts, [*starts[1:], len(steps)])]
+
+
+def as_it_stands(view: View) -> list[Event]:
+    """For a graph too large to have events: some that bring each box to the state that its nodes are in."""
+    events = [Event("backward", box.node.id, upstream=box.node.grad) for box in view.boxes]
+    for box in view.boxes:
+        events += [Event("save", node.id) for node in box.members if node.saved]
+        if released := next((node for node in box.members if node.released), None):
+            events.append(Event("release", released.id, released.released))
+    return events
+
+
+class _Holdings:
+    """What the nodes of one box keep for backward. A buffer that several of them saved counts once."""
+
+    def __init__(self) -> None:
+        self.holders: Counter[int | None] = Counter()
+        self.bytes = self.most = 0
+        self.note = ""
+
+
+class Replay:
+    """Call `advance` with each stop's events in turn."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self.nodes = view, view.outline.nodes
+        self.received: dict[int, list[Event]] = {}
+        """For each node that has a box: the contributions that came to it, in the last pass that reached it."""
+        self._holdings: dict[int, _Holdings] = defaultdict(_Holdings)
+        self._holding: set[int] = set()
+        self._alive = [sum(node.tracked for node in box.members) for box in view.boxes]
+        self._showing: dict[int, list[int]] = defaultdict(list)
+        for position, box in enumerate(view.boxes):
+            self._showing[box.node.id].append(position)
+        self._pass: int | None = None
+
+    def advance(self, events: Sequence[Event]) -> Json:
+        """What these events change: `set` for boxes, and `flow` for links."""
+        self._changes: dict[int, Json] = defaultdict(dict)
+        self._flows: dict[int, Value | None] = {}
+        self._gradients: dict[int, Value] = {}
+        self._restart = False
+        touched = set()
+        home, boxes = self.view.home, self.view.boxes
+        for event in events:
+            box, kind = home[event.node], event.kind
+            if kind == "create":
+                if event.node not in self.view.outline.leaves:
+                    self._changes[box]["made"] = True
+            elif kind == "backward":
+                self._begin(event)
+            elif kind == "accumulate":
+                self._accumulate(event)
+            elif event.node not in self.view.outline.leaves:
+                self._account(event, box)
+                touched.add(box)
+            elif kind == "free" and not boxes[box].fold:
+                for copy in self._showing.get(event.node, ()):
+                    self._changes[copy].update(gone=True, note="unreachable")
+        for id, gradient in self._gradients.items():
+            for box in self._showing[id]:
+                self._changes[box]["grad"] = wording.derivative_glance(gradient)
+        for box in touched:
+            held = self._holdings[box]
+            self._changes[box].update(bytes=held.bytes, saved=wording.size(held.bytes or held.most), note=held.note)
+        flows = {link: None if value is None else wording.magnitude(value) for link, value in self._flows.items()}
+        return {"set": list(self._changes.items()), "flow": list(flows.items()), "restart": self._restart}
+
+    def _begin(self, event: Event) -> None:
+        if event.backward_pass != self._pass:
+            # The gradients on show belong to one pass, and a pass over another's results would be mixed up with it.
+            if self._pass is not None and self.view.outline.recording.passes[self._pass].create_graph:
+                self._restart = True
+                self._gradients.clear()
+                self._flows.clear()
+            self._pass = event.backward_pass
+        if event.upstream is not None and event.node in self._showing:
+            self._gradients[event.node] = event.upstream
+
+    def _accumulate(self, event: Event) -> None:
+        if event.node in self._showing:
+            if event.total is not None:
+                self._gradients[event.node] = event.total
+            if event.edge:
+                if event.previous is None:
+                    self.received[event.node] = []
+                self.received.setdefault(event.node, []).append(event)
+        if event.edge is None or self.view.home[event.edge[0]] == self.view.home[event.node]:
+            return
+        sender = self.nodes[event.edge[0]]
+        repetition = sum(operand.node == event.node for operand in sender.operands[: event.edge[1]])
+        link = self.view.link(event.node, sender, repetition)
+        if link is None:
+            return
+        # Several edges share a link into a fold. The largest shows, and NaN is larger than any.
+        known, value = self._flows.get(link), event.contribution
+        if known is None or (value is not None and not math.isnan(rms_of(known)) and not rms_of(value) < rms_of(known)):
+            self._flows[link] = value
+
+    def _account(self, event: Event, box: int) -> None:
+        node, held = self.nodes[event.node], self._holdings[box]
+        if event.kind == "recompute":
+            held.note = "recomputed"
+        elif event.kind == "save":
+            self._holding.add(node.id)
+            for saved in node.saved:
+                held.bytes += 0 if held.holders[saved.storage] else saved.bytes
+                held.holders[saved.storage] += 1
+            held.most = max(held.most, held.bytes)
+            held.note = "saved" if held.bytes or not any(saved.recipe for saved in node.saved) else "recipe"
+        else:
+            if node.id in self._holding:
+                self._holding.remove(node.id)
+                for saved in node.saved:
+                    held.holders[saved.storage] -= 1
+                    held.bytes -= 0 if held.holders[saved.storage] else saved.bytes
+            if event.kind == "release" and not held.bytes:
+                held.note = event.reason or ""
+            if event.kind == "free":
+                self._alive[box] -= node.tracked
+                if self._alive[box] <= 0:
+                    held.note = "unreachable"
+                    self._changes[box]["gone"] = True
+
+
+def final_state(scene: Json) -> tuple[list[Json], dict[int, float | str | None]]:
+    """The state of each box, and the flow along each link, after the last stop."""
+    boxes: list[Json] = [{} for _ in scene["boxes"]]
+    flows: dict[int, float | str | None] = {}
+    for stop in scene["stops"]:
+        if stop["restart"]:
+            flows.clear()
+            for state in boxes:
+                state.pop("grad", None)
+        for box, change in stop["set"]:
+            boxes[box].update(change)
+        flows.update(stop["flow"])
+    return boxes, flows
