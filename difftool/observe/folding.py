@@ -16,7 +16,6 @@ from difftool.observe.folding_repeats import Run, find_runs
 from difftool.observe.recording import RecordedNode, Recording
 
 FoldKind: TypeAlias = Literal["module", "function", "backward", "repeat", "iteration", "section"]
-Item: TypeAlias = "RecordedNode | Fold"
 
 _NEVER_FOLDED = 12  # a graph with no more ops than this shows each of them, even if they repeat
 _MOST_ITEMS = 32  # more than this side by side are split into sections
@@ -61,6 +60,9 @@ class Fold:
 
     def __repr__(self) -> str:
         return f"Fold({self.key!r})"
+
+
+Item: TypeAlias = RecordedNode | Fold
 
 
 def end_node(item: Item, end: Literal[0, -1]) -> RecordedNode:
