@@ -13,6 +13,7 @@ from difftool.core.op import Op
 from difftool.core.recipes import Recipe
 from difftool.core.saved import Packed
 from difftool.core.tensor import TensorBase
+from difftool.nn import Parameter
 from difftool.observe.module_paths import Member, ModulePaths
 from difftool.observe.recording import Operand, RecordedNode, Recording
 from difftool.observe.sites import Site, site_at
@@ -135,15 +136,11 @@ class Describer:
             set_type(record, ghost.shape, ghost.dtype, ghost.backend)
             return record
         set_type(record, tensor._array.shape, tensor._array.dtype, tensor._backend)
-        if is_parameter(tensor):
+        if isinstance(tensor, Parameter):
             record.role = "parameter"
         if member := self.modules.find(tensor):
             self.members[id] = member
         return record
-
-
-def is_parameter(tensor: object) -> bool:
-    return any(kind.__name__ == "Parameter" for kind in type(tensor).__mro__)
 
 
 def set_type(record: RecordedNode, shape: tuple[int, ...], dtype: Any, backend: Any) -> None:

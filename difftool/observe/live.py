@@ -84,10 +84,10 @@ class LiveFeed(Observer):
         self._if_overdue()
 
     def backward_started(self, walk: Walk) -> None:
-        self._sampled_start = time.perf_counter() >= self._sampling.due_at
+        self._sampled_start = self._sampling.is_due()
         if self._sampled_start:
             self._sampling.run(self._sample)
-        if not self._wants_end and time.perf_counter() >= self._redraws.due_at:
+        if not self._wants_end and self._redraws.is_due():
             self._wants_end = True
             self._redraw()
 
@@ -99,12 +99,12 @@ class LiveFeed(Observer):
         self._dirty = True
         if self._sampled_start:  # In pairs, so that the curve shows each tooth whole.
             self._sampling.run(self._sample)
-        if self._wants_end and time.perf_counter() >= self._redraws.due_at:
+        if self._wants_end and self._redraws.is_due():
             self._wants_end = False
             self._redraw()
 
     def _if_overdue(self) -> None:
-        if time.perf_counter() >= self._redraws.due_at + self._patience and self.changed:
+        if self._redraws.is_due(self._patience) and self.changed:
             self._redraw()
 
     def _redraw(self) -> None:

@@ -5,13 +5,13 @@ the source line assigned it to, and the name by which a line read it.
 """
 
 import itertools
-import sys
 from collections.abc import Callable
 from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
 from difftool.core.tensor import TensorBase
+from difftool.nn import Module
 from difftool.observe.describing import Describer
 from difftool.observe.module_paths import Member, prefixes_for
 from difftool.observe.recording import Call, RecordedNode
@@ -64,10 +64,9 @@ def _holders(variables: dict[str, Any], find: Callable[[TensorBase], RecordedNod
 
 def _name_modules(describer: Describer, leaves: dict[int, TensorBase], variables: list[tuple[str, Any]]) -> None:
     recording, paths, members = describer.recording, describer.modules, describer.members
-    module_class = getattr(sys.modules.get("difftool.nn"), "Module", None)  # Unless it is loaded there are none.
-    if module_class and (describer.scopes or any(node.role == "parameter" for node in recording.nodes)):
+    if describer.scopes or any(node.role == "parameter" for node in recording.nodes):
         for name, value in variables:
-            if issubclass(type(value), module_class) and "_modules" in vars(value):
+            if issubclass(type(value), Module) and "_module_names" in vars(value):
                 paths.add(value, name)
     members.update({id: member for id, tensor in leaves.items() if (member := paths.find(tensor))})
     prefixes = prefixes_for([*(scope.member for scope in describer.scopes if scope.member), *members.values()])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import difftool as dt
 from difftool.backends.generator import capture_streams, restore_streams
 from difftool.core.backward import sorted_graph
 from difftool.core.differentiate import grad
@@ -12,13 +11,15 @@ from difftool.core.modes import enable_grad
 from difftool.core.node import Leaf, next_id
 from difftool.core.source import explain, user_site
 from difftool.core.tensor import TensorBase, node_of, wrap
+from difftool.nn import Module
 from difftool.observe.forward_log import ForwardLog
 from difftool.observe.recorder import MAX_EVENTS, Recorder
 from difftool.observe.recording import Recording
 from difftool.observe.variables import visible_variables
+from difftool.ops import creation
 
 
-def record_module(module: Any, /, *inputs: Any, **keywords: Any) -> Recording:
+def record_module(module: Module, /, *inputs: Any, **keywords: Any) -> Recording:
     """A forward pass, and the backward pass of the sum of its results.
 
     Gradients, buffers such as running statistics, the inputs and their graphs, and random state stay as they were.
@@ -33,7 +34,7 @@ def record_module(module: Any, /, *inputs: Any, **keywords: Any) -> Recording:
 
 def record_function(function: Callable[..., Any], /, **numbers: Any) -> Recording:
     """`function` of one tracked leaf for each number, and its backward pass. Ids are the same from call to call."""
-    leaves = {name: dt.tensor(float(number), requires_grad=True).labelled(name) for name, number in numbers.items()}
+    leaves = {name: creation.tensor(float(number), requires_grad=True).labelled(name) for name, number in numbers.items()}
     return _record("explore", lambda: function(**leaves))
 
 
@@ -101,19 +102,15 @@ def _stand_in(given: Any, names: Mapping[int, str]) -> Any:
 
 
 @contextmanager
-def _state_restored(module: Any) -> Iterator[None]:
+def _state_restored(module: Module) -> Iterator[None]:
     """Run one module on copies of its buffers, and undo whatever it assigns to itself."""
     attributes = dict(vars(module))
-    tables = {
-        name: dict(value) for name, value in attributes.items() if name in ("_buffers", "_parameters", "_modules")
-    }
-    for name, buffer in tables["_buffers"].items():
+    tables = [(table, dict(table)) for table in (module._parameter_names, module._buffer_names, module._module_names)]
+    for name, buffer in list(module._buffers.items()):
         module._buffers[name] = _stand_in(buffer, {})
     try:
         yield
     finally:
-        vars(module).clear()
-        vars(module).update(attributes)
-        for name, entries in tables.items():
-            attributes[name].clear()
-            attributes[name].update(entries)
+        for table, entries in [(vars(module), attributes), *tables]:
+            table.clear()
+            table.update(entries)

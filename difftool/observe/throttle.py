@@ -15,6 +15,13 @@ class Throttle:
         self.interval, self.clock = interval, clock
         self.due_at = clock() + interval
 
+    def is_due(self, patience: float = 0.0) -> bool:
+        return self.clock() >= self.due_at + patience
+
+    def postpone(self) -> None:
+        """Count the interval from now."""
+        self.due_at = self.clock() + self.interval
+
     def run(self, redraw: Callable[[], object]) -> None:
         started = self.clock()
         self.due_at = float("inf")  # Not again from inside `redraw`, nor from another thread meanwhile.

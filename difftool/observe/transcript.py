@@ -41,7 +41,7 @@ class Transcript:
         self.recording, self.max_events = recording, max_events
         self.began = time.perf_counter()
         self._saved_bytes = self._live_bytes = self._buffers_seen = 0
-        self._allocated_before = host_pool.allocated_bytes
+        self._allocated_before = getattr(host_pool, "allocated_bytes", 0)
         self._buffers: dict[int, Buffer] = {}
         self._held: dict[int, list[Buffer]] = {}
         self._anchors: dict[int, list[_Anchor]] = {}
@@ -62,7 +62,7 @@ class Transcript:
         if len(self.recording.events) >= self.max_events:
             raise FullError
         event.saved_bytes, event.live_bytes = self._saved_bytes, self._live_bytes
-        event.allocated_bytes = host_pool.allocated_bytes - self._allocated_before
+        event.allocated_bytes = getattr(host_pool, "allocated_bytes", 0) - self._allocated_before
         event.time, event.thread, event.backward_pass = time.perf_counter() - self.began, self.thread, backward_pass
         self.recording.events.append(event)
         return event

@@ -8,6 +8,8 @@ from collections.abc import Container, Iterator
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
+from difftool.core.source import OWN_FOLDERS
+
 _OUTPUT_HISTORY = re.compile(r"_+|_\d+|_oh|Out")
 _LONGEST_CONTAINER = 64
 
@@ -50,8 +52,7 @@ def _user_frames(codes: Container[CodeType]) -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     first = True
     while frame is not None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        ours = package in ("difftool", "difftool_widgets", "contextlib") and frame.f_code.co_filename[:1] != "<"
+        ours = frame.f_code.co_filename.startswith(OWN_FOLDERS) or frame.f_globals.get("__name__") == "contextlib"
         if not ours and (first or frame.f_code in codes):
             first = False
             yield frame
