@@ -7,6 +7,16 @@ from ._module import Module
 from ._parameter import Parameter
 
 __all__ = [
-    *("Flatten", "Identity", "Linear", "Module", "ModuleDict", "ModuleList"),
-    *("Parameter", "ParameterDict", "ParameterList", "Sequential", "Unflatten", "init"),
+    "Flatten",
+    "Identity",
+    "Linear",
+    "Module",
+    "ModuleDict",
+    "ModuleList",
+    "Parameter",
+    "ParameterDict",
+    "ParameterList",
+    "Sequential",
+    "Unflatten",
+    "init",
 ]
