@@ -100,9 +100,13 @@ class Outline:
                 fold.children = fold.items
             else:
                 fold.children = _sections(self._with_repeats(fold.items))
-            for position, child in enumerate(fold.children):
+            taken = Counter[str]()
+            for child in fold.children:
                 if isinstance(child, Fold) and not child.key:
-                    child.key = f"{fold.key}/{position}"
+                    name = child.title
+                    taken[name] += 1
+                    name += f" #{taken[name]}" if taken[name] > 1 else ""
+                    child.key = f"{fold.key}/{name}" if fold.key else name
         return fold.children
 
     def path_to(self, target: Item) -> list[Fold]:
@@ -267,6 +271,11 @@ def _lines(items: list[Item]) -> str:
     return f"line {min(numbers)}" if len(numbers) == 1 else f"lines {min(numbers)}–{max(numbers)}"
 
 
+def _result_name(items: list[Item]) -> str:
+    last = items[-1]
+    return last.title if isinstance(last, Fold) else last.label or last.op
+
+
 def _sections(items: list[Item]) -> list[Item]:
     """Splits a long stretch that does not repeat: by source line where that is enough, or else evenly."""
     if len(items) <= _MOST_ITEMS:
@@ -276,6 +285,6 @@ def _sections(items: list[Item]) -> list[Item]:
         size = max(8, math.ceil(len(items) / 12))
         parts = [items[start : start + size] for start in range(0, len(items), size)]
     return [
-        part[0] if len(part) == 1 else Fold("section", end_node(part[-1], -1).label or "ops", _lines(part), part)
+        part[0] if len(part) == 1 else Fold("section", f"up to {_result_name(part)}", _lines(part), part)
         for part in parts
     ]

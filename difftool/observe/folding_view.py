@@ -115,7 +115,7 @@ class View:
     def _add_leaves(self, uses: dict[int, Counter[int]]) -> None:
         nodes = self.outline.nodes
         labels = Counter(nodes[leaf].label for leaf in uses)
-        entry = next(iter(uses), None)
+        entry = next((leaf for leaf in uses if nodes[leaf].role != "parameter"), None)
         drawn: Counter[int] = Counter()
         for id, users in uses.items():
             leaf = nodes[id]

@@ -34,7 +34,7 @@ def frame_title(view: View, frame: int) -> Json:
     fold = view.frames[frame].fold
     return {
         "name": clipped(_relative(view, fold.title, view.frames[frame].parent)),
-        "subtitle": clipped(fold.subtitle, 22),
+        "subtitle": "" if fold.subtitle == fold.title else clipped(fold.subtitle, 22),
     }
 
 
@@ -87,5 +87,6 @@ def _relative(view: View, path: str, frame: int | None) -> str:
     for around in reversed(view.around(frame)):
         fold = view.frames[around].fold
         if fold.kind == "module" and path.startswith(f"{fold.title}."):
-            return path.removeprefix(f"{fold.title}.")
-    return path
+            path = path.removeprefix(f"{fold.title}.")
+            break
+    return f"[{path}]" if path.isdecimal() else path  # a bare number beside an op would read as its operand

@@ -59,6 +59,11 @@ class Cards:
         if recording.truncated:
             card.append(_block("warning", recording.truncated))
         card += map(self._finding, self.findings[:20])
+        if recording.passes and 0 < leaves <= _MOST_LISTED:
+            for node in recording.nodes:
+                if node.op == "leaf" and isinstance(node.grad, float):
+                    text = f"{self._partial(node.id, None)} = {wording.number(node.grad)}"
+                    card.append(_block("formula", text, large=True, spoiler=True))
         if recording.origin == "snapshot" and any(node.value is None for node in recording.nodes):
             card.append(_block("note", "Tensors show only their shapes. Record them to see values and gradients:"))
             card.append(_block("code", "with dt.record() as rec:\n    ...\ndt.show(rec)"))

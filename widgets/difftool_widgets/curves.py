@@ -19,7 +19,7 @@ def memory_curves(recordings: Mapping[str, Recording], stop_ends: Sequence[int])
     begins at the same place in all.
     """
     first = next(iter(recordings.values()))
-    if not first.events:
+    if not any(event.live_bytes or event.saved_bytes for event in first.events):
         return []
     along = np.interp(np.arange(1, len(first.events) + 1), stop_ends, np.linspace(0, 1, len(stop_ends)))
     turn = along[_turning_point(first) - 1]

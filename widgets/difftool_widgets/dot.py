@@ -3,17 +3,17 @@
 import graphviz
 
 from difftool.observe.folding_view import View
-from difftool_widgets.timeline import final_state
+from difftool_widgets.timeline import state_at
 from difftool_widgets.wording import Json
 
 
-def to_dot(view: View, scene: Json) -> str:
+def to_dot(view: View, scene: Json, step: int) -> str:
     graph = graphviz.Digraph(
         graph_attr={"rankdir": "LR", "fontname": "monospace"},
         node_attr={"shape": "box", "style": "rounded", "fontname": "monospace"},
     )
     clusters = [graphviz.Digraph(f"cluster{position}") for position in range(len(view.frames))]
-    for position, (box, face, state) in enumerate(zip(view.boxes, scene["boxes"], final_state(scene)[0])):
+    for position, (box, face, state) in enumerate(zip(view.boxes, scene["boxes"], state_at(scene, step)[0])):
         lines = [f"{face['op']} {face['name']}".strip(), face["subtitle"], face["value"]["text"]]
         lines += [f"d {face['tangent']['text']}"] if face["tangent"] else []
         lines += [f"∂ {state['grad']['text']}"] if "grad" in state else []

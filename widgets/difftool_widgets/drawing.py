@@ -1,11 +1,11 @@
-"""A scene's last step as a list of plain shapes, for pictures that need no browser."""
+"""One step of a scene as a list of plain shapes, for pictures that need no browser."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from difftool_widgets import wording
 from difftool_widgets.boxes import HEADER, LETTER, PADDING, ROW, SUBTITLE, THUMBNAIL
-from difftool_widgets.timeline import final_state
+from difftool_widgets.timeline import state_at
 from difftool_widgets.wording import Json, columns
 
 MARGIN = 14
@@ -13,7 +13,7 @@ PAPER, INK, MUTED, LINE, GRADIENT, ALARM = "#ffffff", "#1c2430", "#5f6b7a", "#87
 _HEADERS = {"op": "#eef1f5", "parameter": "#d8f0e6", "input": "#dcebfb", "constant": PAPER}
 _FOLD_HEADER, _FRAME, _SAVED = "#e9e4f8", "#f7f5fd", "#cfe4fa"
 _HEAT = ["#2166ac", "#4d94c8", "#92c1e0", "#d3e6f2", "#f6f6f6", "#fde3c3", "#f9b870", "#e8842a", "#b85406"]
-_RAMP = ["#56a0e0", "#6f78dc", "#a35bc4", "#d9578c", "#f07f22"]
+_RAMP = ["#7b6fd6", "#3b8fd0", "#22a79a", "#84b840", "#eda419"]
 
 
 class Rectangle(NamedTuple):
@@ -63,10 +63,13 @@ class Drawing(NamedTuple):
     shapes: list[Shape]
 
 
-def draw(scene: Json, lens: str) -> Drawing:
+def draw(scene: Json, lens: str, step: int, quiz: bool) -> Drawing:
     if not scene["boxes"]:
         return Drawing(260, 50, [Text(0, 15, "No graph is alive.", 13, MUTED)])
-    states, flows = final_state(scene)
+    states, flows = state_at(scene, step)
+    if quiz:
+        flows = {}
+        states = [state | {"grad": {"text": "?"}} if "grad" in state else state for state in states]
     shapes: list[Shape] = []
     for frame in scene["frames"]:
         shapes += [Rectangle(x, y, width, height, _FRAME, "#cfc7ea", 8) for x, y, width, height in frame["pieces"]]
@@ -122,6 +125,8 @@ def _box(box: Json, state: Json, rows: list[str], lens: str) -> Iterator[Shape]:
     if box["findings"]:
         yield Text(x, y - 3, "! " + ", ".join(box["findings"]), 10.5, ALARM, True)
     baseline = y + header + 14
+    if not state["made"]:
+        return
     if lens == "memory" and len(rows) > 1:
         if not (box["op"] and box["tracked"]):
             yield Text(left, baseline, box["value"]["text"], 12, MUTED)

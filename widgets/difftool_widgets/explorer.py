@@ -15,7 +15,7 @@ from difftool.observe.recording import Finding, Recording
 from difftool_widgets import wording
 from difftool_widgets.bundle import asset, bundle
 from difftool_widgets.dot import to_dot
-from difftool_widgets.drawing import draw
+from difftool_widgets.drawing import Drawing, draw
 from difftool_widgets.layout import MOST_BOXES, TooLargeError
 from difftool_widgets.meaning import graph_meaning
 from difftool_widgets.page import to_html
@@ -69,7 +69,9 @@ class Explorer(anywidget.AnyWidget):
         self._stage = _staged(recording, findings, notes)
         self._view = self._stage.first_view()
         self._pictures: list[Picture] = []
-        step, selected = traits.pop("step", -1), traits.pop("selected", "")
+        # In the end everything has been released, so the Memory lens opens where most is held.
+        step = traits.pop("step", self._stage.fullest_step() if traits.get("lens") == "memory" else -1)
+        selected = traits.pop("selected", "")
         super().__init__(_scene=self._stage.scene(self._view), **traits)
         self.step, self.selected = step, selected
         self.on_msg(self._answer)
@@ -141,10 +143,13 @@ class Explorer(anywidget.AnyWidget):
     def _meaning(self) -> Json:
         return graph_meaning(self.recording)
 
+    def _drawing(self) -> Drawing:
+        return draw(self._scene, self.lens, self.step, self.quiz)
+
     def _still(self) -> bytes:
         from difftool_widgets.png import to_png  # matplotlib is slow to load
 
-        drawing = draw(self._scene, self.lens)
+        drawing = self._drawing()
         scale = min(1.25, _LARGEST_STILL[0] / drawing.width, _LARGEST_STILL[1] / drawing.height)
         return to_png(drawing, scale, colours=64)
 
@@ -152,14 +157,14 @@ class Explorer(anywidget.AnyWidget):
         if format == "png":
             from difftool_widgets.png import to_png
 
-            drawing = draw(self._scene, self.lens)
+            drawing = self._drawing()
             room = (_MOST_PIXELS / (drawing.width * drawing.height)) ** 0.5
             return to_png(drawing, min(2, room, 30_000 / max(drawing.width, drawing.height)))
         title = wording.clipped(self._scene["overview"][0]["text"], 80)
         if format == "svg":
-            return to_svg(draw(self._scene, self.lens), title).encode()
+            return to_svg(self._drawing(), title).encode()
         if format == "dot":
-            return to_dot(self._view, self._scene).encode()
+            return to_dot(self._view, self._scene, self.step).encode()
         state = {name: getattr(self, name) for name in ("lens", "step", "selected", "quiz")}
         return to_html(self._stage, self._view, state, title).encode()
 

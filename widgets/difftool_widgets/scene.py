@@ -43,6 +43,15 @@ class Stage:
         # One box that holds everything shows nothing, however legible it is.
         return views[1] if len(views) > 1 and len(views[0].boxes) <= 3 else views[0]
 
+    def fullest_step(self) -> int:
+        """The last step after which the most is saved for backward."""
+        events = self.recording.events
+        saved = [events[step.stop - 1].saved_bytes if step.stop else 0 for step in self.steps]
+        if self.recording.origin == "live" or not any(saved):
+            return len(saved) - 1
+        turn = self.recording.passes[-1].start if self.recording.passes else len(events)
+        return max(range(len(saved)), key=lambda step: (saved[step], self.steps[step].stop <= turn, step))
+
     def find(self, text: str) -> list[str]:
         """The keys of the modules and nodes that match, best first: by name, then by op, then by source line."""
         outline, wanted = self.outline, text.casefold()

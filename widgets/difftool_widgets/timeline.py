@@ -155,9 +155,9 @@ class Replay:
                     self._changes[box]["gone"] = True
 
 
-def final_state(scene: Json) -> tuple[list[Json], dict[int, float | str | None]]:
-    """The state of each box, and the flow along each link, after the last stop."""
-    boxes: list[Json] = [{} for _ in scene["boxes"]]
+def state_at(scene: Json, step: int) -> tuple[list[Json], dict[int, float | str | None]]:
+    """The state of each box, and the flow along each link, at a step."""
+    boxes: list[Json] = [{"made": box["early"]} for box in scene["boxes"]]
     flows: dict[int, float | str | None] = {}
     for stop in scene["stops"]:
         if stop["restart"]:
@@ -167,4 +167,6 @@ def final_state(scene: Json) -> tuple[list[Json], dict[int, float | str | None]]
         for box, change in stop["set"]:
             boxes[box].update(change)
         flows.update(stop["flow"])
+        if stop["step"] >= step:
+            break
     return boxes, flows

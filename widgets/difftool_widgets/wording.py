@@ -13,6 +13,9 @@ Json: TypeAlias = dict[str, Any]
 Nodes: TypeAlias = Mapping[int, RecordedNode]
 
 _SYMBOLS = {"add": "+", "sub": "−", "mul": "×", "div": "÷", "pow": "^", "matmul": "@", "neg": "−"}
+_BINDING = {"add": 1, "sub": 1, "neg": 1, "mul": 2, "div": 2, "matmul": 2, "pow": 3}
+_TIGHTEST = 4
+_DEEPEST_NAME, _LONGEST_NAME, _MOST_ARGUMENTS = 3, 13, 5
 _OPERATORS = {" * ": " · ", " - ": " − ", " ** ": "^", "**": "^"}
 _NAME_OR_OPERATOR = re.compile(r"(?<![\w.])[^\W\d]\w*(?!\w|=[^=])|" + "|".join(map(re.escape, _OPERATORS)))
 _NUMBERED_CELLS = (6, 6)  # a complete heat map up to this size has its numbers written in
@@ -86,24 +89,49 @@ def operation(node: RecordedNode) -> str:
 
 def name(node: RecordedNode, nodes: Nodes) -> str:
     """What to call a node in a formula: its label, or else a short expression, or else its op."""
+    text, binding = _spelled(node, nodes, _DEEPEST_NAME)
+    return text if binding == _TIGHTEST else f"({text})"
+
+
+def _spelled(node: RecordedNode, nodes: Nodes, depth: int) -> tuple[str, int]:
+    """A name, and how tightly it binds."""
     if node.label:
-        return node.label
+        return node.label, _TIGHTEST
     if node.op == "leaf":
-        return {"parameter": "parameter", "input": "input"}.get(node.role, "data")
-    if node.formula and all(nodes[parent].label for parent in node.parents):
-        text = expression(node, nodes).replace(" ", "")
-        if len(text) <= 12:
-            return text if re.fullmatch(r"\w+\([^()]*\)", text) else f"({text})"
-    return f"{node.op}(…)"
+        return {"parameter": "parameter", "input": "input"}.get(node.role, "data"), _TIGHTEST
+    if depth:
+        text = expression(node, nodes, depth - 1, spaced=False)
+        if len(text) <= _LONGEST_NAME and "…" not in text:
+            return text, _BINDING.get(node.op, _TIGHTEST)
+    return f"{node.op}(…)", _TIGHTEST
 
 
-def expression(node: RecordedNode, nodes: Nodes) -> str:
-    """What a node computes, in the user's names."""
+def expression(node: RecordedNode, nodes: Nodes, depth: int = _DEEPEST_NAME, *, spaced: bool = True) -> str:
+    """What a node computes, in the user's names and with no more brackets than it needs."""
+    arguments = [(operand.node, operand.number) for operand in node.operands] or [(id, None) for id in node.parents]
+    parts = []
+    for id, value in arguments[:_MOST_ARGUMENTS]:
+        if id is not None:
+            parts.append(_spelled(nodes[id], nodes, depth))
+        elif value is not None:
+            parts.append((number(value), _TIGHTEST if value >= 0 else 0))
+    gap = " " if spaced else ""
+
+    def bound(position: int, binding: int) -> str:
+        text, its_binding = parts[position]
+        return text if its_binding >= binding else f"({text})"
+
     if node.op == "output":
-        return f"{name(nodes[node.parents[0]], nodes)}[{node.output}]"
-    if not node.formula:
-        return f"{node.op}({', '.join(name(nodes[parent], nodes) for parent in node.parents[:8])})"
-    return formula(node.formula, operand_names(node, nodes))
+        return f"{bound(0, _TIGHTEST)}[{node.output}]"
+    if node.op == "neg" and len(parts) == 1:
+        return f"−{bound(0, _TIGHTEST)}"
+    if node.op == "pow" and len(parts) == 2:
+        return f"{bound(0, _TIGHTEST)}^{bound(1, _TIGHTEST)}"
+    if node.op in _BINDING and len(parts) == 2:
+        symbol, binding = {"mul": "·", "div": "/"}.get(node.op, _SYMBOLS[node.op]), _BINDING[node.op]
+        return f"{bound(0, binding)}{gap}{symbol}{gap}{bound(1, binding + 1)}"
+    texts = [text for text, _ in parts] + ["…"] * (len(arguments) > _MOST_ARGUMENTS)
+    return f"{node.op}({f',{gap}'.join(texts)})"
 
 
 def definition(node: RecordedNode, nodes: Nodes) -> str:
@@ -142,7 +170,7 @@ def heat(summary: Summary) -> list[str]:
         if not math.isfinite(cell):
             return "n"
         # Only zero itself is blank, so that a dead unit can be told from a quiet one.
-        return str(4 + int(math.copysign(math.ceil(4 * abs(cell) / largest), cell)))
+        return str(4 + int(math.copysign(max(round(4 * abs(cell) / largest), cell != 0), cell)))
 
     return ["".join(map(level, row)) for row in summary.preview]
 

@@ -5,7 +5,7 @@ import { heatMap } from "./heat.js";
 // As in boxes.py, which sizes the boxes.
 const [HEADER, SUBTITLE, ROW, PADDING, THUMBNAIL] = [21, 12, 17, 7, 14];
 const PREFIXES = { value: "", tangent: "d ", grad: "∂ " };
-const RAMP = ["#56a0e0", "#6f78dc", "#a35bc4", "#d9578c", "#f07f22"];
+const RAMP = ["#7b6fd6", "#3b8fd0", "#22a79a", "#84b840", "#eda419"];
 
 /** The colour and width of a gradient, at a share from 0 to 1 of the scale. @param {number} share */
 export function gradientStyle(share) {
@@ -87,7 +87,7 @@ function drawBox(box) {
     const text = `! ${box.findings[0]}${box.findings.length > 1 ? ` +${box.findings.length - 1}` : ""}`;
     const badge = 6.4 * text.length + 10;
     const parts = [svg("rect", { width: badge, height: 15, rx: 7 }), svg("text", { x: 5, y: 11 }, text)];
-    group.append(svg("g", { class: "dt-badge", transform: `translate(${width - badge + 4} -12)` }, ...parts));
+    group.append(svg("g", { class: "dt-badge", transform: `translate(${width - badge + 4} ${height - 4})` }, ...parts));
   }
   group.append(svg("g", { class: "dt-rows" }));
   return group;

@@ -14,6 +14,9 @@ function drawTerm({ sign, caption, value, secret }, reader) {
   return html("span", { class: "dt-term" }, sign && html("span", { class: "dt-sign" }, sign), body);
 }
 
+/** Messages put names and code between backticks. @param {string} text */
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, position) => (position % 2 ? html("code", {}, part) : part));
+
 /** @param {Block} block @param {Reader} reader */
 function drawBlock(block, reader) {
   const { kind, text, name } = block;
@@ -24,9 +27,9 @@ function drawBlock(block, reader) {
     case "source":
       return html("div", attributes, html("small", {}, name), text && html("code", {}, text));
     case "fact":
-      return html("div", attributes, html("b", {}, `${name}: `), text);
+      return html("div", attributes, html("b", {}, `${name}: `), ...withCode(text));
     case "finding": {
-      const content = html("span", {}, html("b", {}, `! ${name}: `), text);
+      const content = html("span", {}, html("b", {}, `! ${name}: `), ...withCode(text));
       return button(content, "Show where", () => reader.goTo(block), { ...attributes, "aria-label": null });
     }
     default:

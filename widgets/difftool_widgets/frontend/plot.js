@@ -28,6 +28,7 @@ export class Plot {
 
   /** @param {Curve[]} curves @param {number} cursor from 0 to 1 */
   show(curves, cursor) {
+    this.element.hidden = this.key.hidden = !curves.length;
     const names = /** @type {Measure[]} */ (Object.keys(MEASURES));
     const offered = names.filter((name) => curves.every(({ series }) => series[name]));
     const measure = offered.includes(this.#measure) ? this.#measure : offered[0];
