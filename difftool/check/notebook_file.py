@@ -161,7 +161,9 @@ def _why_not_json(text: str, error: json.JSONDecodeError) -> str:
         return "it is a web page, not a notebook: download the raw file instead"
     if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
         return f"its JSON is broken: the file is cut short at line {error.lineno}"
-    return f"its JSON is broken at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
+    found = text[error.pos : error.pos + 20].partition("\n")[0]
+    problem = f"{error.msg.removesuffix(' at')}, at {found!r}"
+    return f"its JSON is broken at line {error.lineno}, column {error.colno}: {problem}"
 
 
 def _as_version_4(document: dict[str, Any], version: Any) -> Any:
@@ -212,6 +214,8 @@ def _require_sound_cell(number: int, cell: Any) -> None:
     if not may_quote_marks and _CONFLICT.search(cell.source):
         raise NotebookError(f"cell {number} has merge-conflict marks: resolve the merge first")
     for output in cell.outputs:
-        fields = _OUTPUT_FIELDS.get(_text_at(output, "output_type"))
-        if fields is None or not all(isinstance(output.get(key), kind) for key, kind in fields.items()):
-            raise NotebookError(f"cell {number} has a damaged output: clear that cell's outputs")
+        fields = _OUTPUT_FIELDS.get(_text_at(output, "output_type"), {})
+        bad = [key for key, kind in fields.items() if not isinstance(output.get(key), kind)]
+        if bad or not fields:
+            key = bad[0] if bad else "output_type"
+            raise NotebookError(f"cell {number} has a damaged output, with no valid {key!r}: clear its outputs")
