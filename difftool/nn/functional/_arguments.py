@@ -1,0 +1,59 @@
+"""Checks that several functions make on their arguments."""
+
+from __future__ import annotations
+
+import operator
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from ...backends.namespace import Shape
+from ...core.modes import is_grad_enabled
+from ...core.source import explain, user_site
+from ...ops.tensor import Tensor
+
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def per_axis(name: str, argument: str, value: Sizes, axes: int, *, least: int) -> Shape:
+    """One whole number for each axis, from one for all or one for each."""
+    try:
+        sizes = tuple(map(operator.index, value if isinstance(value, Iterable) else [value]))
+    except TypeError:
+        raise TypeError(explain(name, f"{argument} must be an int or a tuple of ints, not {value!r}")) from None
+    if len(sizes) not in (1, axes):
+        raise RuntimeError(explain(name, f"{argument} must be one int, or {axes} of them, but is {value!r}"))
+    if min(sizes) < least:
+        raise RuntimeError(explain(name, f"{argument} must be at least {least}, but is {value!r}"))
+    return sizes if len(sizes) == axes else sizes * axes
+
+
+def require_tensors(name: str, **arguments: object) -> None:
+    for argument, value in arguments.items():
+        if not isinstance(value, Tensor):
+            problem = f"{argument} must be a tensor, not {type(value).__name__}"
+            raise TypeError(explain(name, problem, "Wrap data in difftool.tensor(...)."))
+
+
+def require_shape(name: str, shape: Shape, **tensors: Tensor | None) -> None:
+    for argument, tensor in tensors.items():
+        if tensor is not None and tensor.shape != shape:
+            raise RuntimeError(explain(name, f"{argument} must have shape {shape}, but has {tuple(tensor.shape)}"))
+
+
+def require_constant(name: str, **tensors: Tensor | None) -> None:
+    """Refuse to lose a derivative in silence."""
+    for argument, tensor in tensors.items():
+        if tensor is not None and (tensor._tangents or (tensor.requires_grad and is_grad_enabled())):
+            problem = f"it is not differentiable with respect to {argument}"
+            raise RuntimeError(explain(name, problem, f"Pass {argument}.detach()."))
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's line, however many modules lie between."""
+    code, frame, level = user_site()[0], sys._getframe(), 1
+    while frame.f_code is not code and frame.f_back is not None:
+        frame, level = frame.f_back, level + 1
+    del frame  # A frame that holds itself would keep its callers' tensors alive.
+    warnings.warn(message, stacklevel=level)

@@ -1,0 +1,167 @@
+"""Bringing activations, or vectors, to a standard size."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...backends.dtypes import float16, float32
+from ...backends.namespace import Shape
+from ...core.dispatch import apply, apply_several
+from ...core.modes import switched
+from ...core.op import Op
+from ...core.source import explain
+from ...ops.nn.normalization import BATCH_NORM, BATCH_NORM_FOLDED, GROUP_NORM, LAYER_NORM
+from ...ops.tensor import Tensor
+from ._arguments import require_constant, require_shape, require_tensors
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each channel (axis 1) mean 0 and variance 1, then scale it by `weight` and shift it by `bias`.
+
+    In training the statistics are the batch's own, and the running ones move a fraction `momentum` towards them.
+    Otherwise the running ones are used.
+    """
+    name = "batch_norm"
+    require_tensors(name, input=input)
+    shape = input._array.shape
+    if len(shape) < 2:
+        raise IndexError(explain(name, f"the input must be (batch, channel, ...), but has shape {shape}"))
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(explain(name, f"eps must be positive, but is {eps}"))
+    require_shape(name, shape[1:2], running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
+    require_constant(name, running_mean=running_mean, running_var=running_var)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise RuntimeError(explain(name, "running_mean and running_var must be defined in evaluation mode"))
+        wide = _widened(input, weight, bias, running_mean, running_var)
+        return _like(apply(BATCH_NORM_FOLDED, wide, weight, bias, running_mean, running_var, eps=float(eps)), input)
+
+    count = shape[0] * math.prod(shape[2:])
+    if count == 1:
+        problem = f"expected more than 1 value per channel when training, but the input has shape {shape}"
+        raise ValueError(explain(name, problem, "Use a larger batch, or call .eval() on the model."))
+    if (running_mean is None) != (running_var is None):
+        raise ValueError(explain(name, "give both running_mean and running_var, or neither"))
+    wide = _widened(input, weight, bias, running_mean, running_var)
+    if running_mean is not None and running_var is not None and {running_mean.dtype, running_var.dtype} != {wide.dtype}:
+        problem = f"the input is {input.dtype.name}, but the running statistics are {running_mean.dtype.name}"
+        raise RuntimeError(explain(name, problem, "Convert one, with .float(), .double() or .to(dtype)."))
+    out, mean, var = apply_several(BATCH_NORM, wide, weight, bias, eps=float(eps))
+    if running_mean is not None and running_var is not None and count:
+        with switched(grad=False, levels=()):
+            running_mean.mul_(1 - momentum).add_(mean, alpha=momentum)
+            # The running variance estimates the population's, so it is the unbiased one.
+            running_var.mul_(1 - momentum).add_(var, alpha=momentum * count / (count - 1))
+    return _like(out, input)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last axes, of `normalized_shape`, mean 0 and variance 1; then scale and shift each element.
+
+    >>> import difftool as dt
+    >>> layer_norm(dt.tensor([[1.0, 3.0], [10.0, 50.0]]), (2,), eps=0).tolist()
+    [[-1.0, 1.0], [-1.0, 1.0]]
+    """
+    shape = _last_axes("layer_norm", input, normalized_shape)
+    require_shape("layer_norm", shape, weight=weight, bias=bias)
+    return _normalized(LAYER_NORM, input, weight, bias, axes=len(shape), eps=float(eps))
+
+
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Give each sample's groups of channels mean 0 and variance 1; then scale and shift each channel."""
+    require_tensors("group_norm", input=input)
+    shape = tuple(input.shape)
+    if len(shape) < 2 or num_groups < 1 or shape[1] % num_groups:
+        problem = f"expected (batch, channel, ...) with channels divisible into {num_groups} groups, but got {shape}"
+        raise RuntimeError(explain("group_norm", problem))
+    if input.numel() == num_groups and shape[0] == 1:
+        raise ValueError(explain("group_norm", f"expected more than 1 value per group, but got shape {shape}"))
+    require_shape("group_norm", shape[1:2], weight=weight, bias=bias)
+    return _normalized(GROUP_NORM, input, weight, bias, groups=operator.index(num_groups), eps=float(eps))
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide the last axes by their root mean square, then scale each element. `eps` defaults to the dtype's."""
+    shape = _last_axes("rms_norm", input, normalized_shape)
+    require_shape("rms_norm", shape, weight=weight)
+    if not input.dtype.is_floating_point:
+        raise NotImplementedError(explain("rms_norm", "needs floating-point input", "Convert it with .float()."))
+    wide = input.float() if input.dtype is float16 else input
+    eps = float(np.finfo(wide._array.dtype).eps) if eps is None else eps
+    out = wide * (wide.square().mean(tuple(range(-len(shape), 0)), keepdim=True) + eps).rsqrt()
+    return _like(out if weight is None else out * weight, input)
+
+
+def normalize(
+    input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: Tensor | None = None
+) -> Tensor:
+    """Divide each vector along `dim` by its length, or by `eps` if that is larger."""
+    require_tensors("normalize", input=input)
+    if out is not None:
+        raise NotImplementedError(explain("normalize", "out= is not supported", "Use the result instead."))
+    return input / input.norm(p, dim, True).clamp(min=eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. A length below `eps` counts as `eps`."""
+    require_tensors("cosine_similarity", x1=x1, x2=x2)
+    if eps < 0:
+        raise RuntimeError(explain("cosine_similarity", f"eps cannot be negative, but is {eps}"))
+    common = x1.detach() + x2.detach() if x1.shape != x2.shape or x1.dtype is not x2.dtype else x1
+
+    def direction(vectors: Tensor) -> Tensor:
+        vectors = vectors.to(common.dtype)
+        vectors = vectors if vectors.shape == common.shape else vectors.expand(common.shape)
+        length = vectors.norm(2, dim, True)
+        # As in PyTorch, the floor changes the length's value but not its derivative.
+        return vectors / (length + (eps - length.detach()).clamp(min=0))
+
+    return (direction(x1) * direction(x2)).sum(dim)
+
+
+def _last_axes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
+    require_tensors(name, input=input)
+    if isinstance(normalized_shape, int):
+        raise TypeError(explain(name, f"normalized_shape must be a tuple, such as ({normalized_shape},)"))
+    shape, given = tuple(map(operator.index, normalized_shape)), input._array.shape
+    if not shape or given[-len(shape) :] != shape:
+        raise RuntimeError(explain(name, f"normalized_shape is {shape}, but the input's shape {given} does not end so"))
+    return shape
+
+
+def _normalized(op: Op, input: Tensor, weight: Tensor | None, bias: Tensor | None, **options: Any) -> Tensor:
+    return _like(apply_several(op, _widened(input, weight, bias), weight, bias, **options)[0], input)
+
+
+def _widened(input: Tensor, *parameters: Tensor | None) -> Tensor:
+    """Half-precision input may meet single-precision parameters."""
+    mixed = input.dtype is float16 and any(each is not None and each.dtype is float32 for each in parameters)
+    return input.float() if mixed else input
+
+
+def _like(out: Tensor, input: Tensor) -> Tensor:
+    return out if out.dtype is input.dtype else out.to(input.dtype)
