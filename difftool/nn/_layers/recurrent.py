@@ -7,7 +7,7 @@ from typing import Any
 from ...backends import dtypes
 from ...backends.devices import DeviceLike
 from ...core.source import explain
-from ...ops.joining import cat, stack
+from ...ops import joining
 from ...ops.tensor import Tensor
 from .. import functional as F
 from .._module import Module
@@ -93,8 +93,8 @@ class _Recurrent(Module):
                 hidden, state = self._scan(input, time, [each[len(last)] for each in first], suffix)
                 outputs.append(hidden)
                 last.append(state)
-            input = cat(outputs, -1) if self.bidirectional else outputs[0]
-        final = tuple(stack(each) for each in zip(*last))
+            input = joining.cat(outputs, -1) if self.bidirectional else outputs[0]
+        final = tuple(joining.stack(each) for each in zip(*last))
         return input, final if self.mode == "LSTM" else final[0]
 
     def _scan(self, input: Tensor, time: int, state: State, suffix: str) -> tuple[Tensor, State]:
@@ -109,7 +109,7 @@ class _Recurrent(Module):
             if self.proj_size:
                 state = F.linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
             hidden.append(state[0])
-        return stack(hidden[order], time), state
+        return joining.stack(hidden[order], time), state
 
     def _check_input(self, input: Tensor, time: int) -> None:
         name = type(self).__name__

@@ -118,7 +118,7 @@ def _avg_pool(
         raise RuntimeError(explain(op.name, "the divisor must not be zero"))
     if not input.dtype.is_floating_point and input.dtype is not int64:
         raise NotImplementedError(explain(op.name, f"cannot average {input.dtype.name}", "Convert it with .float()."))
-    return apply(op, input, count_include_pad=bool(count_include_pad), divisor_override=divisor_override, **window)
+    return apply(op, input, count_include_pad=bool(count_include_pad), divisor=divisor_override, **window)
 
 
 def _adaptive_avg_pool(axes: int, input: Tensor, sizes: Any) -> Tensor:

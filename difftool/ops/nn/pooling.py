@@ -67,7 +67,7 @@ def _averaging(
     padding: Shape,
     ceil_mode: bool,
     count_include_pad: bool,
-    divisor_override: int | None,
+    divisor: int | None,
 ) -> tuple[list[Tap], Array]:
     """The window's cells, and each placement's divisor. What hangs over the end of the padding never counts."""
     geometry = kernel_size, stride, padding, (1,) * len(size)
@@ -76,8 +76,8 @@ def _averaging(
     for n, count, k, s, p in zip(size, out_size, kernel_size, stride, padding):
         starts, margin = np.arange(count) * s - p, p if count_include_pad else 0
         divisors = np.multiply.outer(divisors, np.minimum(starts + k, n + margin) - np.maximum(starts, -margin))
-    if divisor_override is not None:
-        divisors[...] = divisor_override
+    if divisor is not None:
+        divisors[...] = divisor
     return taps(size, out_size, *geometry), xp.asarray(divisors, dtype)
 
 
@@ -102,7 +102,7 @@ def _avg_unpool(xp: Namespace, input: Array, *, size: Shape, **window: Any) -> A
     return out
 
 
-_WINDOW = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad", "divisor_override")
+_WINDOW = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad", "divisor")
 
 
 def _with_window(op: Op, tensor: Tensor, window: tuple[Any, ...], **options: Any) -> Tensor:
@@ -114,11 +114,11 @@ AVG_POOL: Op = Op(
     "input",
     _avg_pool,
     vjp={
-        "input": lambda grad, input_shape, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override: (
+        "input": lambda grad, input_shape, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor: (
             _with_window(
                 AVG_UNPOOL,
                 grad,
-                (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override),
+                (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor),
                 size=input_shape[-len(kernel_size) :],
             )
         )
@@ -132,8 +132,8 @@ AVG_UNPOOL: Op = Op(
     "input",
     _avg_unpool,
     vjp={
-        "input": lambda grad, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override: (
-            _with_window(AVG_POOL, grad, (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override))
+        "input": lambda grad, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor: (
+            _with_window(AVG_POOL, grad, (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor))
         )
     },
     jvp="linear",
