@@ -132,8 +132,8 @@ AVG_UNPOOL: Op = Op(
     "input",
     _avg_unpool,
     vjp={
-        "input": lambda grad, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor: (
-            _with_window(AVG_POOL, grad, (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor))
+        "input": lambda grad, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor: _with_window(
+            AVG_POOL, grad, (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor)
         )
     },
     jvp="linear",
