@@ -134,6 +134,11 @@ class Function:
         # Fresh tensors, since what `forward` returned may be an input, or be kept on `ctx`, which the node owns.
         results = [alias(each) for each in made]
         tracked = mode.grad and any(ctx.needs_input_grad)
+        for index, tensor in enumerate(made):
+            # A write to an input's alias would change that input behind its history's back.
+            aliases_input = any(isinstance(x, TensorBase) and x._version is tensor._version for x in inputs)
+            if tracked and aliases_input and not _among(tensor, ctx._dirty):
+                results[index] = _copy(tensor)
         for tensor in ctx._dirty:
             if not _among(tensor, made) or not _among(tensor, inputs):
                 raise RuntimeError(explain(op.name, "a tensor that is marked dirty must be an input and an output"))

@@ -9,6 +9,7 @@ import numpy as np
 from .devices import backend_for, device
 from .formula import FUNCTIONS, Formula
 from .namespace import Array, Namespace
+from .pool import host_pool
 
 # Infinity and NaN are results, not warnings. Running in a copy of this context costs a tenth of `np.errstate`.
 quiet = contextvars.Context()
@@ -20,6 +21,9 @@ class Backend:
 
     is_host = True
     """Whether Python can read an element without waiting for a device."""
+
+    pool: Any = host_pool
+    """Where large arrays come from, and their figures."""
 
     def __init__(self, device: device, xp: Namespace) -> None:
         self.device = device
@@ -72,6 +76,12 @@ class Backend:
     def receive(self, array: Array, source: "Backend") -> Array:
         """A copy, on this device, of an array of another."""
         return self.xp.copy(self.from_host(source.to_host(array)))
+
+    def owner(self, array: Array) -> Array:
+        """The array that holds the memory which this one keeps alive."""
+        while isinstance(array.base, self.xp.ndarray):
+            array = array.base
+        return array
 
     def is_writable(self, array: Array) -> bool:
         return bool(array.flags.writeable)

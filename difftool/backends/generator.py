@@ -1,6 +1,9 @@
 """Seeded random streams, one per device unless the user makes more."""
 
 import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -29,27 +32,51 @@ _defaults: dict[devices.device, Stream] = {}
 _seed = secrets.randbits(63)
 
 
+class _Replay(threading.local):
+    streams: dict[devices.device, Stream] | None = None
+
+
+_replay = _Replay()
+
+
+def _streams() -> dict[devices.device, Stream]:
+    return _defaults if _replay.streams is None else _replay.streams
+
+
 def default_stream(device: devices.device) -> Stream:
-    if device not in _defaults:
-        _defaults.setdefault(device, Stream(device).manual_seed(_seed))
-    return _defaults[device]
+    streams = _streams()
+    if device not in streams:
+        streams.setdefault(device, Stream(device).manual_seed(_seed))
+    return streams[device]
 
 
 def seed_every_device(seed: int) -> None:
     global _seed
     _seed = int(seed)
-    for stream in list(_defaults.values()):
+    for stream in list(_streams().values()):
         stream.manual_seed(seed)
 
 
 def capture_streams() -> dict[devices.device, Any]:
     """The state of every device's default stream, for `restore_streams`."""
-    return {device: stream._source.bit_generator.state for device, stream in list(_defaults.items())}
+    return {device: stream._source.bit_generator.state for device, stream in list(_streams().items())}
 
 
 def restore_streams(states: dict[devices.device, Any]) -> None:
-    for device, stream in list(_defaults.items()):
+    for device, stream in list(_streams().items()):
         if device in states:
             stream._source.bit_generator.state = states[device]
         else:  # It was first used after the capture.
             stream.manual_seed(_seed)
+
+
+@contextmanager
+def replayed_streams(states: dict[devices.device, Any]) -> Iterator[None]:
+    """This thread draws the numbers that followed a capture, from copies, so no other thread's stream is disturbed."""
+    outer = _replay.streams
+    try:
+        _replay.streams = {device: Stream(device) for device in states}
+        restore_streams(states)
+        yield
+    finally:
+        _replay.streams = outer

@@ -125,12 +125,13 @@ class Walk:
         if node.hooks is not None:
             self.owned.discard(node)
             for hook in list(node.hooks.functions.values()):
-                given = self.tensor(grad, node)
+                # A copy, because the hook may overwrite it while another node still needs it.
+                given = table.clone(self.tensor(grad, node))
                 replacement = hook(given)
-                if replacement is not None:
-                    _check_hook_result(replacement, given)
-                    share(replacement)
-                    grad = replacement if self.on_tensors else replacement._array
+                replacement = given if replacement is None else replacement
+                _check_hook_result(replacement, given)
+                share(replacement)
+                grad = replacement if self.on_tensors else replacement._array
             asked = asked or node.hooks.retained is not None
         if asked and not isinstance(node, Leaf):
             self.owned.discard(node)

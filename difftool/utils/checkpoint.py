@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..backends.generator import capture_streams, restore_streams
+from ..backends.generator import capture_streams, replayed_streams
 from ..core.modes import current, switched
 from ..core.source import explain
 from ..core.tensor import TensorBase, share
@@ -84,15 +85,9 @@ class _Stretch:
             found.append(tensor)
             return tensor
 
-        now = capture_streams()
-        try:
-            if self.streams is not None:
-                restore_streams(self.streams)
-            with switched(grad=True, saved_hooks=(keep, lambda tensor: tensor), replaying=True):
-                self.run()
-        finally:
-            if self.streams is not None:
-                restore_streams(now)
+        random_numbers = nullcontext() if self.streams is None else replayed_streams(self.streams)
+        with random_numbers, switched(grad=True, saved_hooks=(keep, lambda tensor: tensor), replaying=True):
+            self.run()
         gaps = [link() for link in self.gaps]
         if len(found) != len(gaps) or any(gap and gap.kind != (new.shape, new.dtype) for gap, new in zip(gaps, found)):
             problem = "the function did not run the same ops the second time"

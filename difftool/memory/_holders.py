@@ -1,0 +1,143 @@
+"""Why is this graph still alive?"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..core.node import OpNode
+from ..core.source import describe, explain
+from ..core.tensor import TensorBase
+from ._census import count_ops, saved_arrays, take_census, total_bytes
+from ._paths import Path, paths_to_graphs
+from ._wording import amount, counted
+
+if TYPE_CHECKING:
+    from ..ops.tensor import Tensor
+
+SHOWN = 8
+"""How many holders the sentence names."""
+
+_INDEX = re.compile(r"\[\d+\]")
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A variable, or something inside one, that keeps a graph alive."""
+
+    name: str
+    """As the user would write it: `total`, `history[3]`, `model.last`, `Out[7]`."""
+    nodes: int
+    bytes: int
+    """What those nodes have saved for backward."""
+    node_bytes: int
+    """About how much the nodes themselves take."""
+    source: str
+    """The line that made the newest of them."""
+    advice: str
+
+    def __str__(self) -> str:
+        size = f"{counted(self.nodes, 'node')} ({amount(self.node_bytes)}) and {self.bytes:,} bytes of saved arrays"
+        return f"`{self.name}` holds {size}, from {self.source}" + (f"\n  {self.advice}" if self.advice else "")
+
+
+class Holders(tuple[Holder, ...]):
+    """The holders, largest first. It reads as a sentence, and keeps no graph alive itself."""
+
+    def __str__(self) -> str:
+        more = [f"And {counted(len(self) - SHOWN, 'other holder')}."] * (len(self) > SHOWN)
+        return "\n".join([*map(str, self[:SHOWN]), *more]) or "Nothing holds a graph."
+
+    __repr__ = __str__
+
+
+def why_alive(x: Tensor | None = None) -> Holders:
+    """Who holds the graph of `x`, or every live graph.
+
+    >>> import difftool as dt
+    >>> w = dt.tensor(1.0, requires_grad=True)
+    >>> history = [(w * w).exp()]
+    >>> [(holder.name, holder.nodes) for holder in why_alive(history[0])]
+    [('history[0]', 2)]
+    """
+    if x is None:
+        return holders_of(None)
+    if not isinstance(x, TensorBase):
+        raise TypeError(explain("why_alive", f"expected a tensor or nothing, not {type(x).__name__}"))
+    return Holders() if x.is_leaf else holders_of(x.grad_fn.id)  # type: ignore[union-attr]
+
+
+def holders_of(node_id: int | None) -> Holders:
+    """The holders that reach one node, or all of them."""
+    entries = paths_to_graphs()
+    everything = graph_behind(node for _, node in entries)
+    unnamed = [node for node in take_census().nodes if node not in everything]
+    entries += [(Path("an object that no variable leads to", kind="unnamed"), node) for node in unnamed]
+    if node_id is not None:
+        reaching = _reaching(node_id, everything | set(unnamed))
+        entries = [(path, node) for path, node in entries if node in reaching]
+
+    # The items of one list are one holder.
+    groups: dict[Path, list[tuple[Path, OpNode]]] = defaultdict(list)
+    for path, node in entries:
+        steps = path.steps if path.kind == "output" else tuple(_INDEX.sub("[…]", step) for step in path.steps)
+        groups[path._replace(steps=steps)].append((path, node))
+    holders = [_describe(pattern, members) for pattern, members in groups.items()]
+    return Holders(sorted(holders, key=lambda holder: (-holder.bytes, -holder.nodes, len(holder.name))))
+
+
+def graph_behind(roots: Iterable[OpNode]) -> set[OpNode]:
+    found = set(roots)
+    stack = list(found)
+    while stack:
+        for parent in stack.pop().inputs:
+            if isinstance(parent, OpNode) and parent not in found:
+                found.add(parent)
+                stack.append(parent)
+    return found
+
+
+def _reaching(node_id: int, nodes: set[OpNode]) -> set[OpNode]:
+    found: set[OpNode] = set()
+    for node in sorted(nodes, key=lambda node: node.id):
+        if node.id == node_id or (found and any(isinstance(each, OpNode) and each in found for each in node.inputs)):
+            found.add(node)
+    return found
+
+
+def _describe(pattern: Path, members: list[tuple[Path, OpNode]]) -> Holder:
+    graph = graph_behind(node for _, node in members)
+    newest = max((node for _, node in members), key=lambda node: node.id)
+    names = {path for path, _ in members}
+    name = str(members[0][0]) if len(names) == 1 else str(pattern).removesuffix("[…]")
+    overhead = sum(sys.getsizeof(part) for node in graph for part in (node, node.inputs, node.consumers, node.options))
+    advice = _advice(pattern, len(names), newest)
+    return Holder(name, count_ops(graph), total_bytes(saved_arrays(graph)), overhead, describe(newest.site), advice)
+
+
+def _advice(path: Path, items: int, newest: OpNode) -> str:
+    if path.kind == "output":
+        return "IPython keeps the last value of every cell. `%reset -f out` forgets them; a closing `;` keeps none."
+    if path.kind == "traceback":
+        return "A stored traceback keeps the variables of the calls that failed. Drop it, or use traceback.clear_frames."
+    if path.kind == "unnamed":
+        return "Look in other threads, other modules' variables, hooks and reference cycles (gc.collect() frees those)."
+    if items > 1:
+        return f"Each of its {items:,} items keeps a graph. To keep only the numbers, store .item() or .detach()."
+    if _is_running_total(newest):
+        return "That line adds one more graph each time round. To keep only the number, add .item() of the value."
+    return ""
+
+
+def _is_running_total(node: OpNode) -> bool:
+    """Whether an addition feeds on its own earlier results, as `total += loss` does."""
+    for _ in range(2):
+        earlier = [each for each in node.inputs if isinstance(each, OpNode) and each.site == node.site]
+        if node.op.name != "add" or not earlier:
+            return False
+        node = max(earlier, key=lambda each: each.op.name == "add")
+    return True

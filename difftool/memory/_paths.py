@@ -1,0 +1,148 @@
+"""The ways from the user's variables to graphs, written as the user would write them."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
+from typing import Any, NamedTuple
+
+from ..core.donation import is_spent
+from ..core.node import OpNode
+from ..core.source import OWN_FOLDERS
+from ..core.tensor import TensorBase
+from ..observe.variables import local_variables
+
+MAX_OBJECTS = 500_000
+"""The search stops after this many containers and objects."""
+
+_DEAD_ENDS = (str, bytes, int, float, type(None), type, ModuleType, CodeType)
+# These lead to the whole interpreter. The parts of them that hold a user's results are roots of their own.
+_MACHINERY = ("IPython", "ipykernel", "zmq", "tornado", "asyncio", "logging", "_pytest", "pluggy", "matplotlib")
+_OUTPUT_NAME = re.compile(r"_{1,3}|_\d+")
+
+
+class Path(NamedTuple):
+    """A root such as a variable, and the steps from it: ("run", (".losses", "[3]"))."""
+
+    root: str
+    steps: tuple[str, ...] = ()
+    kind: str = "variable"  # Or "output", for IPython's cache of results, or "traceback".
+
+    def __str__(self) -> str:
+        return self.root + "".join(self.steps)
+
+
+def paths_to_graphs() -> list[tuple[Path, OpNode]]:
+    """Each way in which a variable holds a node. Every direct name counts; a container is named by its shortest path."""
+    found = []
+    queue = deque(_roots())
+    seen: dict[int, Any] = {}  # Holds the objects too, so that no id is used twice.
+    while queue and len(seen) < MAX_OBJECTS:
+        path, value = queue.popleft()
+        kind = type(value)
+        if issubclass(kind, _DEAD_ENDS):
+            continue
+        node = value._node if issubclass(kind, TensorBase) else value
+        if issubclass(type(node), OpNode):
+            found.append((path, node))
+        if id(value) not in seen and not issubclass(kind, OpNode):
+            seen[id(value)] = value
+            if issubclass(kind, TracebackType | BaseException):
+                path = path._replace(kind="traceback")
+            queue += ((Path(path.root, (*path.steps, step), path.kind), part) for step, part in _parts(value))
+    return found
+
+
+def _roots() -> Iterator[tuple[Path, Any]]:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    namespaces = [] if shell is None else [shell.user_ns]
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if not frame.f_code.co_filename.startswith(OWN_FOLDERS) and not _is_machinery(module):
+            yield from ((Path(name), value) for name, value in local_variables(frame).items() if _is_function(frame))
+            if not any(frame.f_globals is each for each in namespaces):
+                namespaces.append(frame.f_globals)
+        frame = frame.f_back
+    if not any(vars(sys.modules["__main__"]) is each for each in namespaces):
+        namespaces.append(vars(sys.modules["__main__"]))
+    for namespace in namespaces:
+        from_shell = shell is not None and namespace is shell.user_ns
+        for name, value in list(namespace.items()):
+            if from_shell and (name == "Out" or _OUTPUT_NAME.fullmatch(name)):
+                if not name[1:].isdigit():  # `_7` is another name for `Out[7]`.
+                    yield Path(name, kind="output"), value
+            elif not name.startswith("__") and not (from_shell and name == "_oh"):
+                yield Path(name), value
+    for name in ("last_traceback", "last_value"):
+        yield Path(f"sys.{name}", kind="traceback"), getattr(sys, name, None)
+    for reporter in ("InteractiveTB", "SyntaxTB"):
+        yield Path("IPython's last error", kind="traceback"), getattr(getattr(shell, reporter, None), "tb", None)
+
+
+def _is_function(frame: FrameType) -> bool:
+    return bool(frame.f_code.co_flags & 1)  # CO_OPTIMIZED: its variables are not its globals.
+
+
+def _is_machinery(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in _MACHINERY or (package in sys.stdlib_module_names and package not in _HOLDING_MODULES)
+
+
+_HOLDING_MODULES = ("builtins", "collections", "functools", "itertools", "queue", "types", "argparse", "contextlib")
+
+
+def _parts(value: Any) -> Iterator[tuple[str, Any]]:
+    """What an object holds, each with the step that reaches it. This runs none of the object's own code."""
+    kind = type(value)
+    if issubclass(kind, TensorBase):
+        if not is_spent(value):
+            yield ".grad", value._grad
+            yield " (its base)", value._view and value._view.base
+            yield from ((" (its tangent)", tangent) for tangent in (value._tangents or {}).values())
+    elif issubclass(kind, dict):
+        for key, item in list(dict.items(value)):
+            yield f"[{key!r}]" if type(key) in (str, int, float) else "[…]", item
+            yield " (a key)", key
+    elif issubclass(kind, list | tuple | deque):
+        base: Any = next(each for each in (list, tuple, deque) if issubclass(kind, each))
+        yield from ((f"[{index}]", item) for index, item in enumerate(list(base.__iter__(value))))
+    elif kind is TracebackType:
+        while value is not None:
+            frame, value = value.tb_frame, value.tb_next
+            if _is_function(frame):
+                ours = frame.f_code.co_filename.startswith(OWN_FOLDERS)
+                for name, item in local_variables(frame).items():
+                    yield " (inside difftool)" if ours else f" (`{name}` in {frame.f_code.co_name})", item
+        return
+    elif kind is FunctionType:
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ()):
+            yield f" (its variable `{name}`)", cell
+        yield " (a default argument)", value.__defaults__
+    elif kind is MethodType:
+        yield ".__self__", value.__self__
+    elif kind is functools.partial or kind in (CellType, set, frozenset) or kind.__name__ == "generator":
+        yield from (("", part) for part in gc.get_referents(value) if type(part) is not FrameType)
+    elif issubclass(kind, BaseException):
+        yield ".__traceback__", value.__traceback__
+        yield ".__context__", value.__context__
+    if not _is_machinery(str(kind.__module__)):
+        yield from _attributes(value)
+
+
+def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
+    slots = [] if isinstance(value, TensorBase) else [s for cls in type(value).__mro__ for s in vars(cls).get("__slots__", ())]
+    for name in ("__dict__", *(slot for slot in slots if not slot.startswith("__"))):
+        try:
+            held = object.__getattribute__(value, name)
+        except AttributeError:
+            continue
+        if name != "__dict__":
+            yield f".{name}", held
+        elif type(held) is dict:
+            yield from ((f".{key}", item) for key, item in list(held.items()))

@@ -1,0 +1,109 @@
+import sys
+import threading
+import types
+import weakref
+
+import pytest
+
+import difftool as dt
+
+pytestmark = pytest.mark.usefixtures("no_cycle_collector")
+
+
+def graph():
+    return dt.ones(5, requires_grad=True).exp().sum()
+
+
+def names(x=None):
+    return [holder.name for holder in dt.memory.why_alive(x)]
+
+
+def test_a_running_total():
+    w, total = dt.ones(4, requires_grad=True), 0
+    for _ in range(3000):
+        loss = w.exp().sum()
+        total += loss
+    holder = dt.memory.why_alive()[0]
+    assert (holder.name, holder.nodes, holder.bytes) == ("total", 9000, 48000)
+    assert all(words in str(holder) for words in ("`total` holds 9,000 nodes", "48,000 bytes", "total += loss", ".item()"))
+    assert names(loss) == ["total", "loss"]
+
+
+def test_items_attributes_slots_and_closures():
+    class Slotted:
+        __slots__ = ("kept",)
+
+    def closure_over(value):
+        return lambda: value
+
+    loss = graph()
+    run = types.SimpleNamespace(log={"best": [0, loss]})
+    slotted, callback = Slotted(), closure_over(loss)
+    slotted.kept = loss
+    assert set(names(loss)) == {"loss", "run.log['best'][1]", "slotted.kept", "callback (its variable `value`)"}
+    assert run and callback
+
+
+def test_a_list_of_losses_is_one_holder():
+    losses = [graph() for _ in range(50)]
+    (holder,) = [each for each in dt.memory.why_alive() if each.name.startswith("losses")]
+    assert (holder.name, holder.nodes, holder.bytes) == ("losses", 2 * len(losses), 1000)
+    assert ".item()" in holder.advice
+
+
+def test_a_stored_traceback(monkeypatch):
+    def fail():
+        loss = graph()
+        raise ValueError(loss.item())
+
+    try:
+        fail()
+    except ValueError as error:
+        monkeypatch.setattr(sys, "last_traceback", error.__traceback__, raising=False)
+    assert "sys.last_traceback (`loss` in fail)" in names()
+
+
+def test_ipython_s_output_cache(monkeypatch):
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    monkeypatch.setattr("builtins._", None, raising=False)
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    try:
+        shell.run_cell("import difftool as dt", store_history=True)
+        shell.run_cell("dt.ones(2, requires_grad=True).exp()", store_history=True)
+        found = {holder.name: holder for holder in dt.memory.why_alive()}
+        assert {"Out[2]", "_"} <= set(found)
+        assert found["_"].source.startswith("cell 2, line 1") and "%reset -f out" in found["_"].advice
+    finally:
+        shell.reset()
+        InteractiveShell.clear_instance()
+
+
+def test_a_graph_that_no_variable_leads_to_is_still_reported():
+    hidden = threading.local()
+    hidden.loss = graph()
+    assert names(hidden.loss) in (["hidden.loss"], ["an object that no variable leads to"])
+
+
+def test_looking_runs_no_user_code_and_keeps_nothing_alive():
+    class Touchy(list):
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+        def __iter__(self):
+            raise AssertionError
+
+    loss = graph()
+    touchy, link = Touchy([loss]), weakref.ref(loss.grad_fn)
+    answers = dt.memory.why_alive(), dt.memory.report(), dt.memory.stats()
+    del loss, touchy
+    assert link() is None
+    assert "touchy[0]" in str(answers[0])
+
+
+def test_no_graph_and_bad_input():
+    assert str(dt.memory.why_alive(dt.ones(1))) == "Nothing holds a graph."
+    with pytest.raises(TypeError, match="expected a tensor"):
+        dt.memory.why_alive([1])
