@@ -222,7 +222,9 @@ class FunctionPlan(Plan):
         expected = len(ctx.needs_input_grad)
         if len(parts) < expected or any(extra is not None for extra in parts[expected:]):
             problem = f"backward returned an incorrect number of gradients (expected {expected}, got {len(parts)})"
-            raise RuntimeError(explain(name, problem, "Return one per input of forward, with None where there is none."))
+            raise RuntimeError(
+                explain(name, problem, "Return one per input of forward, with None where there is none.")
+            )
         for position, part in enumerate(parts):
             if part is not None and not isinstance(part, TensorBase):
                 problem = f"gradient {position} from backward is of type {type(part).__name__}, not a tensor or None"

@@ -1,5 +1,6 @@
 """Which line of the user's code is running, and error messages that point at it."""
 
+import contextlib
 import linecache
 import os
 import sys
@@ -11,7 +12,9 @@ Site: TypeAlias = tuple[CodeType, int]
 """A code object and an offset in it. Never a frame, which would keep the user's variables alive."""
 
 _ROOT = Path(__file__).parents[2]
-OWN_FOLDERS = tuple(f"{_ROOT / each}{os.sep}" for each in ("difftool", "difftool_widgets", "widgets/difftool_widgets"))
+_PACKAGES = ("difftool", "difftool_widgets", "widgets/difftool_widgets")
+OWN_FOLDERS = (*(f"{_ROOT / each}{os.sep}" for each in _PACKAGES), contextlib.__file__)
+"""Code from here is not the user's. `contextlib` stands between the two in our `with` blocks."""
 
 
 def user_site(skip: int = 1) -> Site:

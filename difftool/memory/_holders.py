@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..core.node import OpNode
+from ..core.node import Node, OpNode
 from ..core.source import describe, explain
 from ..core.tensor import TensorBase
 from ._census import count_ops, saved_arrays, take_census, total_bytes
@@ -55,8 +55,8 @@ class Holders(tuple[Holder, ...]):
     __repr__ = __str__
 
 
-def why_alive(x: Tensor | None = None) -> Holders:
-    """Who holds the graph of `x`, or every live graph.
+def why_alive(x: Tensor | Node | None = None) -> Holders:
+    """Who holds the graph of `x` (a tensor or its `grad_fn`), or every live graph.
 
     >>> import difftool as dt
     >>> w = dt.tensor(1.0, requires_grad=True)
@@ -66,9 +66,10 @@ def why_alive(x: Tensor | None = None) -> Holders:
     """
     if x is None:
         return holders_of(None)
-    if not isinstance(x, TensorBase):
+    if not isinstance(x, TensorBase | Node):
         raise TypeError(explain("why_alive", f"expected a tensor or nothing, not {type(x).__name__}"))
-    return Holders() if x.is_leaf else holders_of(x.grad_fn.id)  # type: ignore[union-attr]
+    node = x if isinstance(x, Node) else x.grad_fn
+    return holders_of(node.id) if isinstance(node, OpNode) else Holders()
 
 
 def holders_of(node_id: int | None) -> Holders:
@@ -123,7 +124,9 @@ def _advice(path: Path, items: int, newest: OpNode) -> str:
     if path.kind == "output":
         return "IPython keeps the last value of every cell. `%reset -f out` forgets them; a closing `;` keeps none."
     if path.kind == "traceback":
-        return "A stored traceback keeps the variables of the calls that failed. Drop it, or use traceback.clear_frames."
+        return (
+            "A stored traceback keeps the variables of the calls that failed. Drop it, or use traceback.clear_frames."
+        )
     if path.kind == "unnamed":
         return "Look in other threads, other modules' variables, hooks and reference cycles (gc.collect() frees those)."
     if items > 1:

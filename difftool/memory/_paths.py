@@ -15,7 +15,7 @@ from ..core.donation import is_spent
 from ..core.node import OpNode
 from ..core.source import OWN_FOLDERS
 from ..core.tensor import TensorBase
-from ..observe.variables import local_variables
+from ..observe.variables import _locals_of as local_variables
 
 MAX_OBJECTS = 500_000
 """The search stops after this many containers and objects."""
@@ -136,7 +136,11 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
-    slots = [] if isinstance(value, TensorBase) else [s for cls in type(value).__mro__ for s in vars(cls).get("__slots__", ())]
+    slots = (
+        []
+        if isinstance(value, TensorBase)
+        else [s for cls in type(value).__mro__ for s in vars(cls).get("__slots__", ())]
+    )
     for name in ("__dict__", *(slot for slot in slots if not slot.startswith("__"))):
         try:
             held = object.__getattribute__(value, name)

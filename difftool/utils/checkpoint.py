@@ -91,7 +91,9 @@ class _Stretch:
         gaps = [link() for link in self.gaps]
         if len(found) != len(gaps) or any(gap and gap.kind != (new.shape, new.dtype) for gap, new in zip(gaps, found)):
             problem = "the function did not run the same ops the second time"
-            raise RuntimeError(explain("checkpoint", problem, "It must not branch on state that changes before backward."))
+            raise RuntimeError(
+                explain("checkpoint", problem, "It must not branch on state that changes before backward.")
+            )
         for gap, tensor in zip(gaps, found):
             if gap is not None:
                 gap.rebuilt = tensor

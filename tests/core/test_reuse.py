@@ -88,7 +88,9 @@ def test_a_leaf_that_requires_grad_cannot_be_donated():
         dt.donate(large(requires_grad=True))
 
 
-@pytest.mark.parametrize("hold", [lambda t: t[1:], dt.detach, lambda t: t.data, lambda t: t.numpy()[1:], np.from_dlpack])
+@pytest.mark.parametrize(
+    "hold", [lambda t: t[1:], dt.detach, lambda t: t.data, lambda t: t.numpy()[1:], np.from_dlpack]
+)
 def test_shared_memory_is_neither_overwritten_nor_recycled(hold):
     t = large()
     held = hold(t)

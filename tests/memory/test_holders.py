@@ -25,7 +25,9 @@ def test_a_running_total():
         total += loss
     holder = dt.memory.why_alive()[0]
     assert (holder.name, holder.nodes, holder.bytes) == ("total", 9000, 48000)
-    assert all(words in str(holder) for words in ("`total` holds 9,000 nodes", "48,000 bytes", "total += loss", ".item()"))
+    assert all(
+        words in str(holder) for words in ("`total` holds 9,000 nodes", "48,000 bytes", "total += loss", ".item()")
+    )
     assert names(loss) == ["total", "loss"]
 
 
