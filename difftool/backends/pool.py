@@ -1,19 +1,27 @@
-"""The buffer pool: large host buffers are kept for the next request instead of being returned to the system."""
+"""The buffer pool: the memory of large host arrays is kept for the next request instead of going back to the system."""
 
+import ctypes
 import math
+import mmap
+import os
 import threading
 import weakref
+from _tracemalloc import is_tracing
+from collections import deque
 from typing import Any
 
 import numpy as np
 
-Block = np.ndarray[Any, np.dtype[np.uint8]]
+from .arena import Arena
 
 MIN_BYTES = 64 * 1024
 """Smaller buffers come from NumPy, whose own allocator is quicker than this one."""
 
 CAP_BYTES = 2 * 1024**3
 """The most that idle buffers may hold together."""
+
+STALE_AFTER = 20_000
+"""Memory that stayed idle through this many requests goes back to the system."""
 
 
 class _Switch(threading.local):
@@ -24,70 +32,157 @@ switch = _Switch()
 """`switch.reuse` is False where this thread wants no pool and no overwriting."""
 
 
-class Pool:
-    """Hands out arrays whose memory comes back when the last array on it dies.
+class _Loan(weakref.ref):  # type: ignore[type-arg]
+    """Follows the array that owns a buffer. NumPy points every view's `.base` at it, so it is the last to die."""
 
-    It takes no lock, because a finalizer can run in the middle of any method here.
+    __slots__ = ("address", "key", "size", "traced")
+    key: int
+    size: int
+    address: int | None  # In the arena. None if NumPy allocated it.
+    traced: int  # Where tracemalloc was told that it is, or 0.
+
+
+class Pool:
+    """Hands out page-aligned arrays whose memory comes back when the last array on it dies.
+
+    A finalizer can run in the middle of any method here, so it waits for no lock: it only leaves a note.
     """
 
     def __init__(self, cap: int = CAP_BYTES) -> None:
         self.cap = cap
-        self.live_bytes = self.peak_bytes = self.pooled_bytes = self.allocations = self.reuses = 0
-        self._idle: dict[int, list[Block]] = {}
-        self._live: dict[int, weakref.ref[Any]] = {}
+        self.peak_bytes = self.allocations = self.allocated_bytes = self.reuses = 0
+        self._live_bytes = 0
+        self._arena = Arena()
+        self._loans: dict[int, _Loan] = {}
+        self._returned: deque[_Loan] = deque()
+        self._lock = threading.RLock()
+        self._working = False
+        self._requests = 0
+        self._always_idle = self._most_live = 0  # Since the last look for stale memory.
+
+    @property
+    def live_bytes(self) -> int:
+        self._tidy()
+        return self._live_bytes
+
+    @property
+    def pooled_bytes(self) -> int:
+        self._tidy()
+        return self._arena.warm.total
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
         dtype = np.dtype(dtype)
         size = math.prod(shape) * dtype.itemsize
-        if size < MIN_BYTES:
+        if size < MIN_BYTES or min(shape) < 0:
             return np.empty(shape, dtype)
-        if not switch.reuse:
-            return self.count(np.empty(shape, dtype))
-        block = self._take(size)
-        # NumPy points every view's `.base` at this array, so it lives exactly as long as the memory is in use.
-        owner = np.frombuffer(memoryview(block), dtype)
-        self._follow(owner, block)
-        return owner.reshape(shape)
+        with self._lock:
+            # The cycle collector may run a `__del__` that makes a tensor while the arena is half updated.
+            if self._working or not switch.reuse:
+                return self.count(np.empty(shape, dtype))
+            try:
+                self._working = True
+                self._settle()
+                address = self._take(_in_pages(int(size)))
+                array = np.ndarray(shape, dtype, *self._arena.locate(address))
+                self._follow(array, address)
+                return array
+            finally:
+                self._working = False
 
     def count(self, array: Any) -> Any:
         """Include an array that NumPy allocated in the figures."""
         owner = array.base if isinstance(array.base, np.ndarray) else array
-        if owner.nbytes >= MIN_BYTES and id(owner) not in self._live:
-            self.allocations += 1
-            self._follow(owner, None)
+        if owner.nbytes >= MIN_BYTES and id(owner) not in self._loans:
+            with self._lock:
+                self._tidy()
+                self.allocations += 1
+                self.allocated_bytes += owner.nbytes
+                self._follow(owner, None)
         return array
 
     def empty_cache(self) -> None:
-        for size in list(self._idle):
-            self.pooled_bytes -= size * len(self._idle.pop(size, ()))
+        """Give all idle memory back to the system."""
+        self._tidy(keep=0)
 
-    def _take(self, size: int) -> Block:
-        try:
-            block = self._idle[size].pop()
-        except (KeyError, IndexError):
-            self.allocations += 1
+    def _tidy(self, keep: int | None = None) -> None:
+        with self._lock:
+            if not self._working:
+                try:
+                    self._working = True
+                    self._settle()
+                    if keep is not None:
+                        self._arena.shrink(keep)
+                finally:
+                    self._working = False
+
+    def _settle(self) -> None:
+        """Act on the finalizers' notes."""
+        while self._returned:
+            loan = self._returned.popleft()
+            self._live_bytes -= loan.size
+            if loan.address is not None:
+                self._arena.warm.add(loan.address, _in_pages(loan.size))
+        if self._arena.warm.total > self.cap:
+            self._arena.shrink(self.cap)
+
+    def _take(self, size: int) -> int:
+        arena = self._arena
+        address = arena.reuse(size)
+        if address is not None:
+            self.reuses += 1
+        else:
             try:
-                return np.empty(size, np.uint8)
+                address = arena.grow(size)
             except MemoryError:
-                self.empty_cache()
-                return np.empty(size, np.uint8)
-        self.pooled_bytes -= size
-        self.reuses += 1
-        return block
+                arena.shrink(0)
+                address = arena.grow(size)
+            self.allocations += 1
+            self.allocated_bytes += size
+        self._requests += 1
+        self._always_idle = min(self._always_idle, arena.warm.total)
+        if self._requests % STALE_AFTER == 0:
+            # A busy loop leaves gaps between its buffers, and needs them again. Those are small beside what it uses.
+            if self._always_idle > self._most_live:
+                arena.shrink(arena.warm.total - self._always_idle + self._most_live)
+            self._always_idle, self._most_live = arena.warm.total, 0
+        return address
 
-    def _follow(self, owner: Any, block: Block | None) -> None:
-        key, size = id(owner), owner.nbytes
+    def _follow(self, owner: Any, address: int | None) -> None:
+        loan = self._loans[id(owner)] = _Loan(owner, self._give_back)
+        loan.key, loan.size, loan.address, loan.traced = id(owner), owner.nbytes, address, 0
+        if address is not None and is_tracing():
+            loan.traced = owner.ctypes.data
+            _track(np.lib.tracemalloc_domain, loan.traced, loan.size)
+        self._live_bytes += loan.size
+        if self._live_bytes > self._most_live:
+            self._most_live = self._live_bytes
+        if self._live_bytes > self.peak_bytes:
+            self.peak_bytes = self._live_bytes
 
-        def give_back(_: object) -> None:
-            del self._live[key]
-            self.live_bytes -= size
-            if block is not None and self.pooled_bytes + size <= self.cap:
-                self.pooled_bytes += size
-                self._idle.setdefault(size, []).append(block)
+    def _give_back(self, loan: Any) -> None:
+        del self._loans[loan.key]
+        if loan.traced:
+            _untrack(np.lib.tracemalloc_domain, loan.traced)
+        self._returned.append(loan)
+        # There may never be another request, so the cap is kept now. If someone is in the pool, it falls to them.
+        if self._live_bytes + self._arena.warm.total > self.cap and self._lock.acquire(blocking=False):
+            try:
+                self._tidy()
+            finally:
+                self._lock.release()
 
-        self._live[key] = weakref.ref(owner, give_back)
-        self.live_bytes += size
-        self.peak_bytes = max(self.peak_bytes, self.live_bytes)
 
+def _in_pages(size: int) -> int:
+    return -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+
+
+_track, _untrack = (
+    ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_uint, *[ctypes.c_size_t] * count)((name, ctypes.pythonapi))
+    for name, count in [("PyTraceMalloc_Track", 2), ("PyTraceMalloc_Untrack", 1)]
+)
 
 host_pool = Pool()
+
+if hasattr(os, "register_at_fork"):
+    _lock = host_pool._lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -1,13 +1,17 @@
-"""The CPU: NumPy for small tensors, so that a lesson never waits for a compiler, and tuned kernels for large ones."""
+"""The CPU: NumPy for small tensors, so that a lesson never waits for a compiler, and tuned kernels for large ones.
 
-import numpy as np
+backend, namespace   where the choice between the two is made
+kernels              the tuned kernels
+simd                 the small language that they are written in
+threads              how many threads they use
+"""
 
 from ..backend import Backend
 from ..devices import device
-from ..namespace import Namespace
-from ..pool import host_pool
+from .backend import CpuBackend
+from .namespace import CpuNamespace
 
 
 def make_backend(index: int) -> Backend:
     where = device("cpu", index or None)
-    return Backend(where, Namespace(np, where, host_pool.empty))
+    return CpuBackend(where, CpuNamespace(where))

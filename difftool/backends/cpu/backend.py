@@ -1,0 +1,76 @@
+"""The choice, for each op, between a tuned kernel and the reference."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..backend import Backend, quiet
+from ..formula import FUNCTIONS, Formula
+from ..namespace import Array
+from ..pool import MIN_BYTES, host_pool
+from .sizes import KERNEL_ELEMENTS, SMALL
+
+
+@cache
+def tuned() -> ModuleType:
+    """The kernels, imported when the first large array turns up."""
+    from . import kernels
+
+    return kernels
+
+
+class CpuBackend(Backend):
+    def run(self, kernel: str, forward: Callable[..., Any], arrays: Sequence[Any], options: dict[str, Any]) -> Any:
+        for array in arrays:
+            if type(array) is ndarray and array.size >= SMALL:
+                function = tuned().FORWARD.get(kernel)
+                if function and (result := quiet.copy().run(function, *arrays, **options)) is not None:
+                    return result
+                break
+        result = quiet.copy().run(forward, self.xp, *arrays, **options)
+        if type(result) is ndarray:
+            return result if result.nbytes < MIN_BYTES else _counted(result, arrays)
+        if isinstance(result, tuple | list):
+            return tuple(_counted(np.asarray(each), arrays) for each in result)
+        return np.asarray(result)
+
+    def run_backward(
+        self, kernel: str, needs: Sequence[str], grad: Array, known: dict[str, Any]
+    ) -> Sequence[Array] | None:
+        for array in (grad, *known.values()):
+            if type(array) is ndarray and array.size >= SMALL:
+                function = tuned().BACKWARD.get(kernel)
+                found = function and quiet.copy().run(function, needs, grad, **known)
+                return [found[name] for name in needs] if found else None
+        return None
+
+    def evaluate(self, formula: Formula, operands: Sequence[Any], spare: Array | None = None) -> tuple[Array, ...]:
+        bound = 1  # On the size of the results. It is quick to find, and enough for the smallest.
+        for operand in operands:
+            if type(operand) is ndarray:
+                bound *= operand.size
+        if bound >= SMALL and (len(operands) > 32 or np.broadcast(*operands).size >= SMALL):
+            results: tuple[Array, ...] = tuned().evaluate(self.xp, formula, operands, spare)
+            return results
+        function = self._functions.get(formula)
+        if function is None:
+            functions = {name: getattr(self.xp, name) for name in FUNCTIONS}
+            function = self._functions[formula] = formula.function(functions, np.asarray)
+        return quiet.copy().run(function, *operands)
+
+    def update(self, formula: Formula, operands: Sequence[Any], destinations: Sequence[Array]) -> None:
+        large = destinations and destinations[0].size >= KERNEL_ELEMENTS
+        if not (large and tuned().update(self.xp, formula, operands, destinations)):
+            super().update(formula, operands, destinations)
+
+
+def _counted(result: Array, arrays: Sequence[Any]) -> Array:
+    """Tell the pool of a large result that NumPy allocated. A view of an input is not one."""
+    owner = result.base if type(result.base) is ndarray else result
+    if owner.base is None and not any(each is owner or getattr(each, "base", None) is owner for each in arrays):
+        host_pool.count(result)
+    return result

@@ -1,0 +1,56 @@
+"""Threaded copies, casts and fills."""
+
+from typing import Any
+
+import numpy as np
+
+from ...namespace import Array
+from ...pool import host_pool
+from ..simd import Unsupported
+from ..sizes import KERNEL_WORK
+from .sweep import Sweep, layout_of
+
+_MOST_LAYOUTS = 1024
+_sweeps: dict[Any, Sweep | None] = {}
+
+
+def _unchanged(value: Any) -> list[Any]:
+    return [value]
+
+
+def assign(destination: Array, source: Any) -> bool:
+    """Do `destination[...] = source`, or else give False."""
+    if destination.dtype.kind != "f" or not destination.flags.writeable:
+        return False
+    if isinstance(source, int | float | np.generic):
+        source = np.array(source, destination.dtype)
+    if not isinstance(source, np.ndarray) or np.may_share_memory(destination, source):
+        return False
+    key = layout_of(destination), layout_of(source)
+    try:
+        sweep = _sweeps[key]
+    except KeyError:
+        if len(_sweeps) > _MOST_LAYOUTS:
+            _sweeps.clear()
+        sweep = _sweeps[key] = _plan(destination, source)
+    if sweep is not None:
+        sweep(source, destination)
+    return sweep is not None
+
+
+def _plan(destination: Array, source: Array) -> Sweep | None:
+    stretches = all(size in (1, full) for size, full in zip(source.shape[::-1], destination.shape[::-1]))
+    try:
+        return Sweep(_unchanged, [source], [destination], 1) if stretches and source.ndim <= destination.ndim else None
+    except Unsupported:
+        return None
+
+
+def contiguous(array: Array) -> Array:
+    """The array itself if it is row-major, and otherwise a pooled copy that is."""
+    if array.flags.c_contiguous:
+        return array
+    out = host_pool.empty(array.shape, array.dtype)
+    if array.size < KERNEL_WORK or not assign(out, array):
+        out[...] = array
+    return out

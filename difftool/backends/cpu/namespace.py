@@ -1,0 +1,20 @@
+"""NumPy, with threaded copies and with matrix products that go into pooled buffers."""
+
+from typing import Any
+
+import numpy as np
+
+from ..devices import device
+from ..namespace import Array, Namespace
+from ..pool import host_pool
+from .backend import tuned
+from .sizes import KERNEL_WORK
+
+
+class CpuNamespace(Namespace):
+    def __init__(self, device: device) -> None:
+        super().__init__(np, device, host_pool.empty)
+
+    def assign(self, destination: Array, source: Any) -> None:
+        if destination.size < KERNEL_WORK or not tuned().assign(destination, source):
+            destination[...] = source

@@ -1,0 +1,26 @@
+"""A small language for SIMD kernels, embedded in Python and compiled by Numba.
+
+A kernel is a Python function that runs once, on symbolic values, and leaves its instructions behind. So `for x in
+range(4)` unrolls and `if` chooses at compile time, while `for x in loop(n)` and `with when(c)` happen at run time.
+Vectors are explicit: nothing depends on a vectoriser's luck, and the order of every sum is the one written down.
+
+program     the text that is being written
+values      numbers, vectors and their arithmetic
+pointers    loads and stores
+control     loops, branches and sums
+functions   exp, log, tanh and the rest, on vectors
+machine     from text to machine code; `splice` is the part that speaks to Numba
+team        the worker threads
+launch      the `kernel` decorator, which joins all of these
+"""
+
+from .control import Strip, fold, loop, strips, total, when
+from .launch import Task, kernel
+from .pointers import Pointer
+from .program import Unsupported
+from .values import Value, Variable, fma, greater, lane_numbers, lesser, real, vector, where
+
+__all__ = [
+    "Pointer", "Strip", "Task", "Unsupported", "Value", "Variable", "fma", "fold", "greater", "kernel", "lane_numbers",
+    "lesser", "loop", "real", "strips", "total", "vector", "when", "where",
+]  # fmt: skip
