@@ -35,6 +35,8 @@ class CellFailure(Exception):
 class Notebook(nbval.IPyNbFile):  # type: ignore[misc]
     """Runs as a whole before its first cell reports, since a control can fail a cell long after that cell ran."""
 
+    kernel: Any  # A Kernel while the notebook runs, and None otherwise.
+
     def collect(self) -> Iterator["Cell"]:
         try:
             self.file = NotebookFile(self.path)

@@ -125,13 +125,13 @@ def _collection_data(collection: Any) -> tuple[str, dict[str, Any]]:
         return "scatter", dict(zip("xyz", collection._offsets3d))
     for attribute in ("_faces", "_vec", "_segments3d"):
         if (corners := getattr(collection, attribute, None)) is not None:
-            return "surface", {"corner": np.ma.concatenate([np.ma.ravel(part) for part in corners] or [[]])}
+            return "surface", {"corner": np.concatenate([np.ravel(part) for part in corners] or [[]])}
     if isinstance(collection, quiver.Quiver):
         return "arrows", {"x": collection.X, "y": collection.Y, "u": collection.U, "v": collection.V}
     if isinstance(collection, collections.QuadMesh):
         return "mesh", {"corner": collection.get_coordinates()}
     if isinstance(collection, collections.PathCollection):
-        return "scatter", {**dict(zip("xy", collection.get_offsets().T)), "size": collection.get_sizes()}
+        return "scatter", {**dict(zip("xy", np.ma.asarray(collection.get_offsets()).T)), "size": collection.get_sizes()}
     vertices = np.concatenate([path.vertices for path in collection.get_paths()] or [np.empty((0, 2))])
     return "contours" if hasattr(collection, "levels") else "region", dict(zip("xy", vertices.T))
 

@@ -118,7 +118,8 @@ def _compare_display(old: Output, new: Output, rules: Rules, result: Comparison,
         result.differences += islice(changes, _MOST_DIFFERENCES)
 
     if _kind(new) == "an exception":
-        report(text.differences(*(f"{error['ename']}: {error['evalue']}" for error in (old, new)), rules))
+        was, now = (f"{error['ename']}: {error['evalue']}" for error in (old, new))
+        report(text.differences(was, now, rules))
     elif _kind(new) == "a figure":
         before, after = (attachment(output).get("figure") for output in (old, new))
         if after is None:

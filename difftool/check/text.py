@@ -25,7 +25,7 @@ class Rules:
 
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_UNSIGNED = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_UNSIGNED = r"(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
 _AMOUNT = rf"(?<![\w.]){_UNSIGNED}"
 _TIME_UNIT = r"(?:[nuµμm]?s|[nuµμm]?secs?|(?:nano|micro|milli)?seconds?|mins|minutes?)\b(?! ?=)"
 _DURATION = rf"(?<![\w.])(?:\d+h )?(?:\d+ ?m(?:in)? )?{_UNSIGNED} ?{_TIME_UNIT}"
@@ -35,7 +35,7 @@ _VOLATILE = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in [
         # tqdm's bars, with a total and without.
-        (r"^.{0,200}?(?:\d%\|[^|\n]*\|[^[\n]*|\d\w* )\[\d+:\d\d[^\]\n]*(?:/s|s/\w+)[^\]\n]*\]", ""),
+        (r"^.{0,200}?(?:\d%\|[^|\n]*\|[^[\n]*|\d\w{0,20} )\[\d+:\d\d[^\]\n]*(?:/s|s/\w+)[^\]\n]*\]", ""),
         # A warning and the line that it quotes: they name files, and come once per session.
         (r"^.{1,500}:\d+: \w*Warning: .*(?:\n  .*)?", ""),
         (r"^Matplotlib is building the font cache.*", ""),
