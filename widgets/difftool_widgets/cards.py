@@ -87,7 +87,7 @@ class Cards:
         if node.op != "leaf" and node.tracked and (node.saved or not node.released):
             card.append(_fact("saved", self._saved(node)))
         if node.released:
-            card.append(_fact("released", self._reason(node.released)))
+            card.append(_fact(node.released, _REASONS.get(node.released, "")))
         return card + self._notes(self.view.outline.keys[node.id])
 
     def of_fold(self, fold: Fold, members: Sequence[RecordedNode], leaves: Iterable[RecordedNode] = ()) -> Card:
@@ -180,6 +180,8 @@ class Cards:
     def _saved(self, node: RecordedNode) -> str:
         names = []
         for saved in node.saved:
+            if saved.name.startswith("source of "):
+                continue
             name = self._name(saved.node) if saved.node in self.nodes and saved.node is not None else saved.name
             names.append(f"a recipe for {name}" if saved.recipe else name)
         return f"{_listed(list(dict.fromkeys(names)))} ({wording.size(node.saved_bytes)})" if names else "nothing"

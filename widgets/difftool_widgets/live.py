@@ -131,8 +131,10 @@ def with_freed(present: Recording, past: Recording) -> Recording:
         elif node.op == "leaf":  # it has left the graph, but its tensor may well live on
             nodes.append(node)
         else:
-            nodes.append(dataclasses.replace(node, saved=(), released="unreachable"))
-            events += [Event("create", node.id), Event("free", node.id, "unreachable")]
+            # Each snapshot numbers its buffers afresh, so these must not be taken for the present one's.
+            renumbered = tuple(dataclasses.replace(saved, storage=-1 - abs(saved.storage or 0)) for saved in node.saved)
+            nodes.append(dataclasses.replace(node, saved=renumbered, released="unreachable"))
+            events += [Event("save", node.id), Event("free", node.id, "unreachable")]
     return dataclasses.replace(present, nodes=nodes, events=events, calls=past.calls)
 
 

@@ -1,11 +1,12 @@
 """Replays a recording over a view, as the stops of the slider. Each stop lists what changes, so the browser needs no kernel."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from difftool.observe.folding_view import View
-from difftool.observe.recording import Event
+from difftool.observe.recording import Event, RecordedNode
 from difftool.observe.values import Value, rms_of
 from difftool_widgets import wording
 from difftool_widgets.steps import Step
@@ -42,13 +43,59 @@ def as_it_stands(view: View) -> list[Event]:
     return events
 
 
+@dataclass
 class _Holdings:
-    """What the nodes of one box keep for backward. A buffer that several of them saved counts once."""
+    """What one box keeps for backward."""
+
+    nodes: set[int] = field(default_factory=set)
+    bytes: int = 0
+    most: int = 0
+    note: str = ""
+
+
+class _Ledger:
+    """Charges each saved buffer to the first box that holds it, so that the boxes add up to the total on the plot."""
 
     def __init__(self) -> None:
-        self.holders: Counter[int | None] = Counter()
-        self.bytes = self.most = 0
-        self.note = ""
+        self.holdings: dict[int, _Holdings] = defaultdict(_Holdings)
+        self.touched: set[int] = set()
+        self._holders: dict[int | None, dict[int, int]] = defaultdict(dict)
+
+    def save(self, node: RecordedNode, box: int) -> None:
+        held = self.holdings[box]
+        held.nodes.add(node.id)
+        for saved in node.saved:
+            holders = self._holders[saved.storage]
+            if not holders:
+                self._charge(box, saved.bytes)
+            holders[box] = holders.get(box, 0) + 1
+        if any(saved.recipe for saved in node.saved) and len(held.nodes) == 1:
+            held.note = "recipe"
+        else:
+            held.note = "saved" if held.bytes else "shared" if node.saved else held.note
+
+    def release(self, node: RecordedNode, box: int) -> None:
+        if node.id not in self.holdings[box].nodes:
+            return
+        self.holdings[box].nodes.remove(node.id)
+        for saved in node.saved:
+            holders = self._holders[saved.storage]
+            payer = next(iter(holders))
+            holders[box] -= 1
+            if not holders[box]:
+                del holders[box]
+                if payer == box:
+                    self._charge(box, -saved.bytes)
+                    if holders:
+                        self._charge(next(iter(holders)), saved.bytes)
+
+    def _charge(self, box: int, count: int) -> None:
+        held = self.holdings[box]
+        held.bytes += count
+        held.most = max(held.most, held.bytes)
+        if held.bytes and held.note == "shared":
+            held.note = "saved"
+        self.touched.add(box)
 
 
 class Replay:
@@ -58,8 +105,7 @@ class Replay:
         self.view, self.nodes = view, view.outline.nodes
         self.received: dict[int, list[Event]] = {}
         """For each node that has a box: the contributions that came to it, in the last pass that reached it."""
-        self._holdings: dict[int, _Holdings] = defaultdict(_Holdings)
-        self._holding: set[int] = set()
+        self._ledger = _Ledger()
         self._alive = [sum(node.tracked for node in box.members) for box in view.boxes]
         self._showing: dict[int, list[int]] = defaultdict(list)
         for position, box in enumerate(view.boxes):
@@ -72,7 +118,7 @@ class Replay:
         self._flows: dict[int, Value | None] = {}
         self._gradients: dict[int, Value] = {}
         self._restart = False
-        touched = set()
+        self._ledger.touched.clear()
         home, boxes = self.view.home, self.view.boxes
         for event in events:
             box, kind = home[event.node], event.kind
@@ -85,15 +131,14 @@ class Replay:
                 self._accumulate(event)
             elif event.node not in self.view.outline.leaves:
                 self._account(event, box)
-                touched.add(box)
             elif kind == "free" and not boxes[box].fold:
                 for copy in self._showing.get(event.node, ()):
                     self._changes[copy].update(gone=True, note="unreachable")
         for id, gradient in self._gradients.items():
             for box in self._showing[id]:
                 self._changes[box]["grad"] = wording.derivative_glance(gradient)
-        for box in touched:
-            held = self._holdings[box]
+        for box in sorted(self._ledger.touched):
+            held = self._ledger.holdings[box]
             self._changes[box].update(bytes=held.bytes, saved=wording.size(held.bytes or held.most), note=held.note)
         flows = {link: None if value is None else wording.magnitude(value) for link, value in self._flows.items()}
         return {"set": list(self._changes.items()), "flow": list(flows.items()), "restart": self._restart}
@@ -130,23 +175,15 @@ class Replay:
             self._flows[link] = value
 
     def _account(self, event: Event, box: int) -> None:
-        node, held = self.nodes[event.node], self._holdings[box]
+        node, held = self.nodes[event.node], self._ledger.holdings[box]
+        self._ledger.touched.add(box)
         if event.kind == "recompute":
             held.note = "recomputed"
         elif event.kind == "save":
-            self._holding.add(node.id)
-            for saved in node.saved:
-                held.bytes += 0 if held.holders[saved.storage] else saved.bytes
-                held.holders[saved.storage] += 1
-            held.most = max(held.most, held.bytes)
-            held.note = "saved" if held.bytes or not any(saved.recipe for saved in node.saved) else "recipe"
+            self._ledger.save(node, box)
         else:
-            if node.id in self._holding:
-                self._holding.remove(node.id)
-                for saved in node.saved:
-                    held.holders[saved.storage] -= 1
-                    held.bytes -= 0 if held.holders[saved.storage] else saved.bytes
-            if event.kind == "release" and not held.bytes:
+            self._ledger.release(node, box)
+            if event.kind == "release" and not held.nodes:
                 held.note = event.reason or ""
             if event.kind == "free":
                 self._alive[box] -= node.tracked

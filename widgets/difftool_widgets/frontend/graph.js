@@ -5,6 +5,7 @@ import { heatMap } from "./heat.js";
 // As in boxes.py, which sizes the boxes.
 const [HEADER, SUBTITLE, ROW, PADDING, THUMBNAIL] = [21, 12, 17, 7, 14];
 const PREFIXES = { value: "", tangent: "d ", grad: "∂ " };
+const RELEASED = ["consumed", "unavailable"];
 const RAMP = ["#7b6fd6", "#3b8fd0", "#22a79a", "#84b840", "#eda419"];
 
 /** The colour and width of a gradient, at a share from 0 to 1 of the scale. @param {number} share */
@@ -147,7 +148,7 @@ export class Graph {
         "dt-selected": box.key === focus.selected,
         "dt-active": stop?.boxes.includes(position),
         "dt-receiving": receivers.includes(position),
-        "dt-released": focus.lens === "memory" && !state.bytes && state.note && !["saved", "recipe"].includes(state.note),
+        "dt-released": focus.lens === "memory" && !state.bytes && state.note && RELEASED.includes(state.note),
         "dt-gone": fading && state.gone,
         "dt-flagged": box.findings.length,
       });

@@ -25,6 +25,8 @@ export function legendFor(scene, lens) {
   /** @param {(box: Box) => unknown} test */
   const any = (test) => scene.boxes.some(test);
   const tensors = any((box) => box.value.heat);
+  /** @param {string} note */
+  const noted = (note) => scene.stops.some(({ set }) => set.some(([, state]) => state.note === note));
   const typical = tensors && legendEntry(html("b", {}, "±"), "typical element");
   const entries = {
     values: [
@@ -42,6 +44,8 @@ export function legendFor(scene, lens) {
       legendEntry(swatch("saved"), "bytes saved for backward"),
       legendEntry(html("s", {}, "4 kB"), "released, and why"),
       legendEntry(swatch("gone"), "node freed"),
+      noted("shared") && legendEntry(html("code", {}, "shared"), "counted in an earlier box"),
+      noted("recipe") && legendEntry(html("code", {}, "recipe"), "will be recomputed"),
     ],
   };
   return scene.boxes.length ? entries[lens].flatMap((entry) => entry || []) : [];
