@@ -1,0 +1,74 @@
+"""Saving tensors, and the dictionaries and lists around them, as safetensors. Loading never runs code."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from .._files import write_atomically
+from ..backends.devices import DeviceLike
+from ..core.source import explain
+from . import container
+from .container import FileError
+from .structure import Packer, Unpacker
+
+VERSION = 1
+_VERSION_KEY, _CONTENTS_KEY = "difftool.format", "difftool.contents"
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def save(obj: Any, f: File) -> None:
+    """Write a tensor, or a state dict, to a path or an open file. If it fails, an older file at that path stays whole.
+
+    Dictionaries, lists, tuples, strings, numbers, None and NumPy arrays may nest freely around the tensors.
+
+    >>> import io, difftool as dt
+    >>> file = io.BytesIO()
+    >>> save({"epoch": 3, "weight": dt.tensor([1.0, 2.0])}, file)
+    >>> load(io.BytesIO(file.getvalue()))
+    {'epoch': 3, 'weight': tensor([1., 2.])}
+    """
+    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
+        problem = f"expected a path or an open file, not {type(f).__name__}"
+        raise TypeError(explain("save", problem, "The order is save(what, where)."))
+    packer = Packer()
+    try:
+        contents = json.dumps({"root": packer.pack(obj, ()), "tensors": packer.tensors}, allow_nan=False)
+    except RecursionError:
+        raise ValueError(explain("save", "a list or dictionary contains itself, or is nested too deeply")) from None
+    data = container.write(packer.arrays, {_VERSION_KEY: str(VERSION), _CONTENTS_KEY: contents})
+    if isinstance(f, str | os.PathLike):
+        write_atomically(f, data)
+    else:
+        f.write(data)
+
+
+def load(
+    f: File, map_location: DeviceLike | Mapping[str, DeviceLike] | None = None, *, weights_only: bool | None = None
+) -> Any:
+    """What `save` wrote, or from any other safetensors file a dictionary of tensors.
+
+    Tensors return to the devices that they were saved from, unless `map_location` is a device, or a dictionary from
+    old devices to new. A file holds only data, so `weights_only` makes no difference.
+    """
+    if isinstance(f, str | os.PathLike):
+        name, data = repr(os.fspath(f)), Path(f).read_bytes()
+    elif hasattr(f, "read"):
+        name, data = "the file", f.read()
+    else:
+        raise TypeError(explain("load", f"expected a path or an open file, not {type(f).__name__}"))
+    try:
+        arrays, metadata = container.read(data)
+        unpacker = Unpacker(arrays, map_location)
+        if _VERSION_KEY not in metadata:
+            return unpacker.by_name()
+        if metadata[_VERSION_KEY] != str(VERSION):
+            problem = f"has format version {metadata[_VERSION_KEY]}, and this difftool reads only version {VERSION}"
+            raise FileError(problem, "Upgrade difftool.")
+        return unpacker.by_description(metadata.get(_CONTENTS_KEY, ""))
+    except FileError as error:
+        raise RuntimeError(explain("load", f"{name} {error.problem}", error.remedy)) from None

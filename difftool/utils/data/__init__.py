@@ -1,0 +1,32 @@
+"""Data sets, the order to read them in, and batches."""
+
+from ._collate import default_collate
+from ._datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
+from ._loader import DataLoader
+from ._samplers import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+from .distributed import DistributedSampler
+
+__all__ = [
+    "BatchSampler",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "DistributedSampler",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "default_collate",
+    "random_split",
+]

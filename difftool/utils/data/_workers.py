@@ -1,0 +1,88 @@
+"""Processes that make batches while the main one trains."""
+
+import multiprocessing
+import random
+import signal
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+
+from ...backends.generator import seed_every_device
+from ...core.source import explain
+
+
+class Workers:
+    def __init__(
+        self, fetch: Callable[[Any], Any], count: int, on_start: Callable[[int], None] | None, context: Any
+    ) -> None:
+        if context is None or isinstance(context, str):
+            context = multiprocessing.get_context(context)
+        started = context.Value("i", 0)
+        self._pool = ProcessPoolExecutor(count, context, _start, (fetch, on_start, started))
+        self._stop = weakref.finalize(self, _end, self._pool)
+
+    @property
+    def are_running(self) -> bool:
+        return self._stop.alive
+
+    def stop(self) -> None:
+        self._stop()
+
+    def map(self, keys: Iterable[Any], seed: int, ahead: int, timeout: float) -> Iterator[Any]:
+        """Each key's batch, in order. A batch has its own seed, so it does not matter which worker makes it."""
+        pending: deque[Future[Any]] = deque()
+        try:
+            for position, key in enumerate(keys):
+                pending.append(self._pool.submit(_work, key, seed + position))
+                if len(pending) > ahead:
+                    yield self._result(pending.popleft(), timeout)
+            while pending:
+                yield self._result(pending.popleft(), timeout)
+        except BrokenExecutor as error:
+            self.stop()
+            problem = "a worker exited unexpectedly"
+            raise RuntimeError(explain("DataLoader", problem, "Use num_workers=0 to see what went wrong.")) from error
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def _result(self, future: Future[Any], timeout: float) -> Any:
+        if not wait([future], timeout or None).done:
+            self.stop()
+            raise RuntimeError(explain("DataLoader", f"timed out after {timeout} seconds of waiting for a batch"))
+        return future.result()
+
+
+def _end(pool: ProcessPoolExecutor) -> None:
+    # A worker may be stuck in the user's code, and before Python 3.14 a pool has no public way to end one.
+    processes, results = list(pool._processes.values()), pool._result_queue
+    pool.shutdown(wait=False, cancel_futures=True)
+    for process in processes:
+        process.kill()
+    for process in processes:
+        process.join()
+    results._writer.close()  # Wakes the pool's thread, if it was reading a batch that will never be whole.
+
+
+_fetch: Callable[[Any], Any]  # In a worker, its job.
+
+
+def _start(fetch: Callable[[Any], Any], on_start: Callable[[int], None] | None, started: Any) -> None:
+    global _fetch
+    _fetch = fetch
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The main process gets the interrupt too, and ends us.
+    with started.get_lock():
+        number, started.value = started.value, started.value + 1
+    if on_start is not None:
+        on_start(number)
+
+
+def _work(key: Any, seed: int) -> Any:
+    seed_every_device(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    return _fetch(key)
