@@ -3,6 +3,8 @@
 Strings, finite numbers, booleans, None and lists stand for themselves. Anything else is `{kind: detail}`.
 """
 
+from __future__ import annotations
+
 import json
 import math
 from collections import Counter, OrderedDict, defaultdict
