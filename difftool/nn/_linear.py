@@ -13,6 +13,7 @@ from ..ops.tensor import Tensor
 from . import init
 from ._module import Module
 from ._parameter import Parameter
+from .functional import linear
 
 
 class Linear(Module):
@@ -46,8 +47,7 @@ class Linear(Module):
             init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
-        product = input @ self.weight.T
-        return product if self.bias is None else product + self.bias
+        return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
