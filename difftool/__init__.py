@@ -34,17 +34,26 @@ from .core.modes import no_grad as no_grad
 from .core.modes import set_grad_enabled as set_grad_enabled
 from .ops.arithmetic import *
 from .ops.comparison import *
+from .ops.construction import *
 from .ops.conversion import *
 from .ops.creation import *
+from .ops.cumulative import *
+from .ops.distances import *
+from .ops.einstein import *
+from .ops.extremes import *
 from .ops.gathering import *
 from .ops.history import *
 from .ops.joining import *
+from .ops.limits import *
 from .ops.linear_algebra import *
 from .ops.printing import *
 from .ops.products import *
 from .ops.random import *
 from .ops.reduction import *
+from .ops.rounding import *
+from .ops.selection import *
 from .ops.shape import *
+from .ops.softmax import *
 from .ops.sorting import *
 from .ops.statistics import *
 from .ops.tensor import *

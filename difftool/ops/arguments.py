@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
 
 from ..backends import dtypes
+from ..core.modes import Function
 from ..core.source import explain
+from ..core.tensor import TensorBase
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
 
 Dims: TypeAlias = int | Sequence[int] | None
+Number: TypeAlias = bool | int | float
+Operand: TypeAlias = "Tensor | float"
 
 
 def axis(op: str, dim: int, ndim: int) -> int:
@@ -55,3 +66,87 @@ def as_dtype(op: str, given: Any, default: dtypes.dtype | None = None) -> dtypes
         if given is python_type:
             return dtype
     raise TypeError(explain(op, f"dtype must be one of difftool's, such as difftool.float32, not {given!r}"))
+
+
+def numpy_keywords(function: Function) -> Function:
+    """Accept NumPy's `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
+                if alias in kwargs:
+                    if name in kwargs:
+                        raise TypeError(explain(function.__name__, f"give either {name} or {alias}, not both"))
+                    kwargs[name] = kwargs.pop(alias)
+        return function(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+def is_float(operand: Any) -> bool:
+    """Whether a tensor, an array or a number is of a floating-point type."""
+    if isinstance(operand, TensorBase):
+        return bool(operand._array.dtype.kind == "f")
+    return isinstance(operand, float | np.floating) or (isinstance(operand, np.ndarray) and operand.dtype.kind == "f")
+
+
+def is_bool(operand: Any) -> bool:
+    if isinstance(operand, TensorBase):
+        return bool(operand._array.dtype.kind == "b")
+    return operand is True or operand is False
+
+
+def require_tensors(op: str, *operands: Any, remedy: str = "Wrap data in difftool.tensor(...).") -> None:
+    for operand in operands:
+        if not isinstance(operand, TensorBase):
+            raise TypeError(explain(op, f"expected a tensor, not {type(operand).__name__}", remedy))
+
+
+def require_same_dtype(op: str, *tensors: Tensor) -> None:
+    if any(each._array.dtype != tensors[0]._array.dtype for each in tensors):
+        found = " and ".join(dict.fromkeys(str(each._array.dtype) for each in tensors))
+        remedy = "Convert one, with .float(), .double() or .to(dtype)."
+        raise RuntimeError(explain(op, f"the operands must have the same dtype, but got {found}", remedy))
+
+
+# An op that lacks a dtype raises NotImplementedError in PyTorch, which is a kind of RuntimeError.
+def require_float(op: str, input: Tensor) -> None:
+    require_tensors(op, input)
+    if not is_float(input):
+        problem = f"needs floating-point input, not {input._array.dtype}"
+        raise NotImplementedError(explain(op, problem, "Convert it with .float()."))
+
+
+def refuse_bool(op: str, input: Any) -> None:
+    if is_bool(input):
+        raise NotImplementedError(explain(op, "is not defined for bools", "Convert them with .long() or .float()."))
+
+
+def as_number(op: str, given: Any) -> Number:
+    """A Python number, from one, from a NumPy scalar or from a tensor with no dimensions."""
+    if isinstance(given, np.generic | np.ndarray | TensorBase) and not cast(Any, given).ndim:
+        given = cast(Any, given).item()
+    if not isinstance(given, int | float):
+        raise TypeError(explain(op, f"expected a number, not {type(given).__name__}"))
+    return given
+
+
+@functools.cache
+def _limits(dtype: dtypes.NumpyDtype) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def representable(op: str, given: Any, dtype: dtypes.NumpyDtype) -> Number:
+    """A number as an element of `dtype`. Fractions are cut off, but a number that is out of range is refused."""
+    number = as_number(op, given)
+    if dtype.kind == "b":
+        return bool(number)
+    low, high = _limits(dtype)
+    if low <= number <= high or (dtype.kind == "f" and isinstance(number, float) and not math.isfinite(number)):
+        return float(number) if dtype.kind == "f" else int(number)
+    if dtype.kind == "u" and isinstance(number, int) and -high <= number < 0:  # PyTorch lets -1 stand for 255.
+        return number + high + 1
+    raise RuntimeError(explain(op, f"{number} cannot be converted to {dtype} without overflow"))

@@ -1,133 +1,240 @@
-"""Arithmetic and rounding."""
+"""Sums, products, quotients and powers, element by element."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ..backends.dtypes import from_numpy_dtype, result_dtype
+from ..backends.namespace import Array, Namespace
 from ..core.dispatch import apply
-from ..core.op import elementwise
+from ..core.op import Op, elementwise
+from ..core.source import explain
+from ..core.tensor import TensorBase
+from .arguments import (
+    Number,
+    Operand,
+    is_bool,
+    is_float,
+    refuse_bool,
+    require_float,
+    require_same_dtype,
+    require_tensors,
+)
+from .rounding import NO_GRADIENT, trunc
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["abs", "add", "ceil", "div", "floor", "mul", "neg", "pow", "round", "sign", "square", "sub", "trunc"]
+__all__ = [
+    *("abs", "add", "div", "floor_divide", "lerp", "mul", "neg", "pow", "reciprocal", "remainder", "rsqrt"),
+    *("sqrt", "square", "sub"),
+]
 
-NEG = elementwise("neg", "x", "-x", {"x": "-grad"})
-ABS = elementwise("abs", "x", "abs(x)", {"x": "grad * sign(x)"})
-SQUARE = elementwise("square", "x", "x * x", {"x": "grad * 2 * x"})
-SIGN = elementwise("sign", "x", "sign(x)", {"x": "where(grad == grad, 0, 0)"})
-FLOOR = elementwise("floor", "x", "floor(x)", {"x": "where(grad == grad, 0, 0)"})
-CEIL = elementwise("ceil", "x", "ceil(x)", {"x": "where(grad == grad, 0, 0)"})
-ROUND = elementwise("round", "x", "round(x)", {"x": "where(grad == grad, 0, 0)"})
-TRUNC = elementwise("trunc", "x", "trunc(x)", {"x": "where(grad == grad, 0, 0)"})
 ADD = elementwise("add", "x y", "x + y", {"x": "grad", "y": "grad"})
 SUB = elementwise("sub", "x y", "x - y", {"x": "grad", "y": "-grad"})
 MUL = elementwise("mul", "x y", "x * y", {"x": "grad * y", "y": "grad * x"})
+# Dividing twice, because y * y can overflow where the gradient does not.
 DIV = elementwise("div", "x y", "x / y", {"x": "grad / y", "y": "-grad * (x / y / y)"}, promotion="float")
+NEG = elementwise("neg", "x", "-x", {"x": "-grad"})
+SQUARE = elementwise("square", "x", "x * x", {"x": "grad * 2 * x"})
+SQRT = elementwise("sqrt", "x", "sqrt(x)", {"x": "grad / (2 * out)"}, promotion="float")
+RSQRT = elementwise("rsqrt", "x", "1 / sqrt(x)", {"x": "-0.5 * grad * (out * out * out)"}, promotion="float")
+RECIPROCAL = elementwise("reciprocal", "x", "1 / x", {"x": "-grad * (out * out)"}, promotion="float")
+REMAINDER = elementwise("remainder", "x y", "x % y", {"x": "grad", "y": "-grad * (x // y)"})
+FLOOR_DIVIDE = elementwise("floor_divide", "x y", "x // y", {"x": NO_GRADIENT, "y": NO_GRADIENT})
+FLOOR_DIVIDE.shown.update(x="0", y="0")
+
+ABS = elementwise("abs", "x", "abs(x)", {"x": "grad * where(isnan(x), 0, sign(x))"})
+ABS.shown.update(x="grad * sign(x)")
+
+# The textbook rules give 0 * inf at x = 0, where the derivatives are 0. The inner `where` guards higher orders.
 POW = elementwise(
     "pow",
     "x y",
     "x ** y",
-    {"x": "where(y == 0, 0, grad * y * x ** (y - 1))", "y": "where((x == 0) & (y >= 0), 0, grad * out * log(x))"},
+    {
+        "x": "where(y == 0, 0, grad * (y * x ** where(y == 0, y, y - 1)))",
+        "y": "grad * where((x == 0) & (y >= 0), 0, out * log(x))",
+    },
 )
+POW.shown.update(x="grad * y * x ** (y - 1)", y="grad * out * log(x)")
+
+
+def _integer_power(xp: Namespace, x: Array, y: Array) -> Array:
+    # The reciprocal of an integer rounds to zero, unless the integer is 1 or -1.
+    return xp.where(y < 0, xp.where((x == 1) | (x == -1), x ** (y & 1), 0), x ** xp.maximum(y, 0))
+
+
+def _divisor(y: Array) -> Array:
+    # Only on the host: as in PyTorch, a GPU is not waited for.
+    if isinstance(y, np.ndarray) and not y.all():
+        raise ValueError("ZeroDivisionError: an integer was divided by zero")
+    return y
+
+
+def _on_integers(name: str, shown: str, forward: Any, key: str = "") -> Op:
+    return Op(name, "x y", forward, promotion="common", shown={"out": shown}, key=key or f"{name}_integers")
+
+
+POW_INTEGERS = _on_integers("pow", "x ** y", _integer_power)
+REMAINDER_INTEGERS = _on_integers("remainder", "x % y", lambda xp, x, y: x % _divisor(y))
+FLOOR_DIVIDE_INTEGERS = _on_integers("floor_divide", "x // y", lambda xp, x, y: x // _divisor(y))
+TRUNC_DIVIDE_INTEGERS = _on_integers(
+    "div", "trunc(x / y)", lambda xp, x, y: (x - xp.fmod(x, _divisor(y))) // y, "trunc_divide_integers"
+)
+
+# Exact at both ends, which start + weight * (end - start) is not.
+LERP = elementwise(
+    "lerp",
+    "start end weight",
+    "gap = end - start; where(abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))",
+    {"start": "grad * (1 - weight)", "end": "grad * weight", "weight": "grad * (end - start)"},
+)
+LERP.shown.update(out="start + weight * (end - start)")
+
+
+def scaled(name: str, input: Operand, other: Operand, alpha: Number) -> Any:
+    """`alpha * other`, in the dtype of its sum with `input`."""
+    if isinstance(alpha, bool) and not (is_bool(input) and is_bool(other)):
+        raise RuntimeError(explain(name, "alpha may be a bool only if both operands are"))
+    if is_float(alpha) and not (is_float(input) or is_float(other)):
+        raise RuntimeError(explain(name, f"alpha must be an integer for integer operands, not {alpha}"))
+    if is_bool(input) and is_bool(other):
+        alpha = bool(alpha)
+    if isinstance(input, TensorBase) and isinstance(other, TensorBase):
+        other = other.to(from_numpy_dtype(result_dtype([input._array, other._array])))
+    return other * alpha
+
+
+def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
+    """`input + alpha * other`."""
+    return apply(ADD, input, other if type(alpha) is int and alpha == 1 else scaled("add", input, other, alpha))
+
+
+def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
+    """`input - alpha * other`."""
+    if is_bool(input) or is_bool(other):
+        remedy = "To invert a mask, write ~mask. To count with it, convert it with .float()."
+        raise RuntimeError(explain("sub", "a bool cannot take part in a subtraction", remedy))
+    return apply(SUB, input, other if type(alpha) is int and alpha == 1 else scaled("sub", input, other, alpha))
+
+
+def mul(input: Operand, other: Operand) -> Tensor:
+    """`input * other`."""
+    return apply(MUL, input, other)
+
+
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """`input / other`, rounded down if `rounding_mode` is "floor" and towards zero if it is "trunc"."""
+    if rounding_mode is None:
+        return apply(DIV, input, other)
+    if rounding_mode == "floor":
+        return floor_divide(input, other)
+    if rounding_mode != "trunc":
+        raise RuntimeError(explain("div", f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}"))
+    if _has_floats("div", input, other):
+        return trunc(apply(DIV, input, other))
+    return apply(TRUNC_DIVIDE_INTEGERS, input, other)
+
+
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    """`input // other`: the quotient, rounded down."""
+    return apply(floor_divide_op(input, other), input, other)
+
+
+def remainder(input: Operand, other: Operand) -> Tensor:
+    """`input % other`, which has the sign of `other`."""
+    return apply(remainder_op(input, other), input, other)
+
+
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    """`input ** exponent`."""
+    if isinstance(exponent, bool) and is_bool(input):
+        return apply(ADD, input, not exponent)
+    return apply(power_op(input, exponent), input, exponent)
+
+
+def floor_divide_op(input: Operand, other: Operand) -> Op:
+    return FLOOR_DIVIDE if _has_floats("floor_divide", input, other) else FLOOR_DIVIDE_INTEGERS
+
+
+def remainder_op(input: Operand, other: Operand) -> Op:
+    return REMAINDER if _has_floats("remainder", input, other) else REMAINDER_INTEGERS
+
+
+def power_op(input: Operand, exponent: Operand) -> Op:
+    if _has_floats("pow", input, exponent):
+        return POW
+    if isinstance(exponent, int | np.integer) and exponent < 0:
+        remedy = "Convert the base with .float()."
+        raise RuntimeError(explain("pow", "integers to negative integer powers are not allowed", remedy))
+    return POW_INTEGERS
+
+
+def _has_floats(name: str, input: Operand, other: Operand) -> bool:
+    if is_float(input) or is_float(other):
+        return True
+    if is_bool(other):
+        refuse_bool(name, input)
+    return False
 
 
 def neg(input: Tensor) -> Tensor:
+    """`-input`."""
+    if is_bool(input):
+        raise RuntimeError(explain("neg", "a bool tensor cannot be negated", "To invert a mask, write ~mask."))
     return apply(NEG, input)
 
 
 def abs(input: Tensor) -> Tensor:
+    """The absolute value. Its gradient at 0 is 0."""
+    refuse_bool("abs", input)
     return apply(ABS, input)
 
 
 def square(input: Tensor) -> Tensor:
-    return apply(SQUARE, input)
+    """`input * input`."""
+    return apply(SQUARE, input.long() if is_bool(input) else input)
 
 
-def sign(input: Tensor) -> Tensor:
-    return apply(SIGN, input)
+def sqrt(input: Tensor) -> Tensor:
+    """The square root."""
+    return apply(SQRT, input)
 
 
-def floor(input: Tensor) -> Tensor:
-    return apply(FLOOR, input)
+def rsqrt(input: Tensor) -> Tensor:
+    """`1 / sqrt(input)`."""
+    return apply(RSQRT, input)
 
 
-def ceil(input: Tensor) -> Tensor:
-    return apply(CEIL, input)
+def reciprocal(input: Tensor) -> Tensor:
+    """`1 / input`."""
+    return apply(RECIPROCAL, input)
 
 
-def round(input: Tensor) -> Tensor:
-    return apply(ROUND, input)
-
-
-def trunc(input: Tensor) -> Tensor:
-    return apply(TRUNC, input)
-
-
-def add(input: Tensor | float, other: Tensor | float) -> Tensor:
-    return apply(ADD, input, other)
-
-
-def sub(input: Tensor | float, other: Tensor | float) -> Tensor:
-    return apply(SUB, input, other)
-
-
-def mul(input: Tensor | float, other: Tensor | float) -> Tensor:
-    return apply(MUL, input, other)
-
-
-def div(input: Tensor | float, other: Tensor | float) -> Tensor:
-    return apply(DIV, input, other)
-
-
-def pow(input: Tensor | float, other: Tensor | float) -> Tensor:
-    return apply(POW, input, other)
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """The point that lies the fraction `weight` of the way from `input` to `end`."""
+    require_tensors("lerp", input, end)
+    require_same_dtype("lerp", input, end, *([weight] if isinstance(weight, TensorBase) and weight.ndim else []))
+    require_float("lerp", input)
+    return apply(LERP, input, end, weight)
 
 
 class ArithmeticMethods:
     __slots__ = ()
-    neg = neg
-    abs = abs
-    square = square
-    sign = sign
-    floor = floor
-    ceil = ceil
-    round = round
-    trunc = trunc
     add = add
     sub = sub
     mul = mul
     div = div
+    floor_divide = floor_divide
+    remainder = remainder
     pow = pow
-    __neg__ = neg
-    __abs__ = abs
-
-    def __add__(self, other: Tensor | float) -> Tensor:
-        return apply(ADD, self, other)
-
-    def __radd__(self, other: Tensor | float) -> Tensor:
-        return apply(ADD, other, self)
-
-    def __sub__(self, other: Tensor | float) -> Tensor:
-        return apply(SUB, self, other)
-
-    def __rsub__(self, other: Tensor | float) -> Tensor:
-        return apply(SUB, other, self)
-
-    def __mul__(self, other: Tensor | float) -> Tensor:
-        return apply(MUL, self, other)
-
-    def __rmul__(self, other: Tensor | float) -> Tensor:
-        return apply(MUL, other, self)
-
-    def __truediv__(self, other: Tensor | float) -> Tensor:
-        return apply(DIV, self, other)
-
-    def __rtruediv__(self, other: Tensor | float) -> Tensor:
-        return apply(DIV, other, self)
-
-    def __pow__(self, other: Tensor | float) -> Tensor:
-        return apply(POW, self, other)
-
-    def __rpow__(self, other: Tensor | float) -> Tensor:
-        return apply(POW, other, self)
+    neg = neg
+    abs = abs
+    square = square
+    sqrt = sqrt
+    rsqrt = rsqrt
+    reciprocal = reciprocal
+    lerp = lerp

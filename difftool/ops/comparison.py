@@ -1,119 +1,166 @@
-"""Comparisons, logic, and choosing between values."""
+"""Comparisons, logic and bit operations. None of them has a gradient."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from ..backends.backend import quiet
 from ..core.dispatch import apply
-from ..core.op import elementwise
+from ..core.op import Op, elementwise
+from ..core.source import explain
+from .arguments import Operand, is_bool, is_float, require_same_dtype, require_tensors
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["eq", "ge", "gt", "isinf", "isnan", "le", "lt", "maximum", "minimum", "ne", "relu", "where"]
+__all__ = [
+    *("allclose", "eq", "equal", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "logical_and"),
+    *("logical_not", "logical_or", "lt", "ne"),
+]
 
-ISNAN = elementwise("isnan", "x", "isnan(x)")
-ISINF = elementwise("isinf", "x", "isinf(x)")
-RELU = elementwise("relu", "x", "maximum(x, 0)", {"x": "where(out <= 0, 0, grad)"})
 EQ = elementwise("eq", "x y", "x == y")
 NE = elementwise("ne", "x y", "x != y")
 LT = elementwise("lt", "x y", "x < y")
 LE = elementwise("le", "x y", "x <= y")
 GT = elementwise("gt", "x y", "x > y")
 GE = elementwise("ge", "x y", "x >= y")
-AND = elementwise("bitwise_and", "x y", "x & y")
-OR = elementwise("bitwise_or", "x y", "x | y")
-MAXIMUM = elementwise(
-    "maximum",
-    "x y",
-    "maximum(x, y)",
-    {"x": "where(x < y, 0, where(x == y, grad / 2, grad))", "y": "where(x > y, 0, where(x == y, grad / 2, grad))"},
+ISNAN = elementwise("isnan", "x", "isnan(x)")
+ISINF = elementwise("isinf", "x", "isinf(x)")
+ISFINITE = elementwise("isfinite", "x", "~(isnan(x) | isinf(x))")
+ISCLOSE = elementwise(
+    "isclose", "x y rtol atol", "gap = abs(x - y); (x == y) | (~isinf(gap) & (gap <= atol + abs(rtol * y)))"
 )
-MINIMUM = elementwise(
-    "minimum",
-    "x y",
-    "minimum(x, y)",
-    {"x": "where(x > y, 0, where(x == y, grad / 2, grad))", "y": "where(x < y, 0, where(x == y, grad / 2, grad))"},
-)
-WHERE = elementwise(
-    "where",
-    "condition x y",
-    "where(condition, x, y)",
-    {"x": "where(condition, grad, 0)", "y": "where(condition, 0, grad)"},
-    exempt="condition",
-)
+LOGICAL_AND = elementwise("logical_and", "x y", "(x != 0) & (y != 0)")
+LOGICAL_OR = elementwise("logical_or", "x y", "(x != 0) | (y != 0)")
+LOGICAL_NOT = elementwise("logical_not", "x", "x == 0")
+BITWISE_AND = elementwise("bitwise_and", "x y", "x & y")
+BITWISE_OR = elementwise("bitwise_or", "x y", "x | y")
+BITWISE_XOR = elementwise("bitwise_xor", "x y", "x ^ y")
+BITWISE_NOT = elementwise("bitwise_not", "x", "~x")
+LEFT_SHIFT = Op("bitwise_left_shift", "x y", lambda xp, x, y: x << y, promotion="common", shown={"out": "x << y"})
+RIGHT_SHIFT = Op("bitwise_right_shift", "x y", lambda xp, x, y: x >> y, promotion="common", shown={"out": "x >> y"})
+
+
+def compare(op: Op, input: Tensor, other: Operand) -> Tensor:
+    require_tensors(op.name, input)
+    if input._array.dtype == np.float16 and isinstance(other, int | float | np.generic):
+        # Halves are compared as singles, so the number must be rounded as the tensor's elements were.
+        other = float(quiet.copy().run(np.float16, other))
+    return apply(op, input, other)
+
+
+def eq(input: Tensor, other: Operand) -> Tensor:
+    """`input == other`, element by element."""
+    return compare(EQ, input, other)
+
+
+def ne(input: Tensor, other: Operand) -> Tensor:
+    """`input != other`, element by element."""
+    return compare(NE, input, other)
+
+
+def lt(input: Tensor, other: Operand) -> Tensor:
+    """`input < other`, element by element."""
+    return compare(LT, input, other)
+
+
+def le(input: Tensor, other: Operand) -> Tensor:
+    """`input <= other`, element by element."""
+    return compare(LE, input, other)
+
+
+def gt(input: Tensor, other: Operand) -> Tensor:
+    """`input > other`, element by element."""
+    return compare(GT, input, other)
+
+
+def ge(input: Tensor, other: Operand) -> Tensor:
+    """`input >= other`, element by element."""
+    return compare(GE, input, other)
+
+
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and the same elements."""
+    require_tensors("equal", input, other)
+    return input.shape == other.shape and bool(eq(input, other).all())
+
+
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Where `abs(input - other) <= atol + rtol * abs(other)`. An infinity is close only to itself."""
+    require_tensors("isclose", input, other)
+    require_same_dtype("isclose", input, other)
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(explain("isclose", f"tolerances cannot be negative, but got rtol={rtol} and atol={atol}"))
+    close = apply(ISCLOSE, input, other, float(rtol), float(atol))
+    return close | (isnan(input) & isnan(other)) if equal_nan else close
+
+
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
 def isnan(input: Tensor) -> Tensor:
+    """Where an element is NaN."""
     return apply(ISNAN, input)
 
 
 def isinf(input: Tensor) -> Tensor:
+    """Where an element is infinite."""
     return apply(ISINF, input)
 
 
-def relu(input: Tensor) -> Tensor:
-    return apply(RELU, input)
+def isfinite(input: Tensor) -> Tensor:
+    """Where an element is neither infinite nor NaN."""
+    return apply(ISFINITE, input)
 
 
-def eq(input: Tensor, other: Tensor | float) -> Tensor:
-    return apply(EQ, input, other)
+def logical_and(input: Tensor, other: Tensor) -> Tensor:
+    """Where both are non-zero."""
+    return apply(LOGICAL_AND, input, other)
 
 
-def ne(input: Tensor, other: Tensor | float) -> Tensor:
-    return apply(NE, input, other)
+def logical_or(input: Tensor, other: Tensor) -> Tensor:
+    """Where either is non-zero."""
+    return apply(LOGICAL_OR, input, other)
 
 
-def lt(input: Tensor, other: Tensor | float) -> Tensor:
-    return apply(LT, input, other)
+def logical_not(input: Tensor) -> Tensor:
+    """Where an element is zero."""
+    return apply(LOGICAL_NOT, input)
 
 
-def le(input: Tensor, other: Tensor | float) -> Tensor:
-    return apply(LE, input, other)
+def bitwise(op: Op, input: Operand, other: Operand) -> Tensor:
+    if is_float(input) or is_float(other):
+        remedy = "`&` and `|` bind more tightly than comparisons, so write (a > 0) & (b > 0)."
+        raise NotImplementedError(explain(op.name, "needs bool or integer operands, not floats", remedy))
+    if op.formula is None and is_bool(input) and is_bool(other):
+        raise NotImplementedError(explain(op.name, "bools cannot be shifted", "Convert one with .long()."))
+    return apply(op, input, other)
 
 
-def gt(input: Tensor, other: Tensor | float) -> Tensor:
-    return apply(GT, input, other)
-
-
-def ge(input: Tensor, other: Tensor | float) -> Tensor:
-    return apply(GE, input, other)
-
-
-def maximum(input: Tensor, other: Tensor) -> Tensor:
-    return apply(MAXIMUM, input, other)
-
-
-def minimum(input: Tensor, other: Tensor) -> Tensor:
-    return apply(MINIMUM, input, other)
-
-
-def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor:
-    return apply(WHERE, condition, input, other)
+def bitwise_not(input: Tensor) -> Tensor:
+    if is_float(input):
+        raise TypeError(explain("bitwise_not", f"`~` needs a bool or integer tensor, not {input.dtype}"))
+    return apply(BITWISE_NOT, input)
 
 
 class ComparisonMethods:
     __slots__ = ()
-    isnan = isnan
-    isinf = isinf
-    relu = relu
     eq = eq
     ne = ne
     lt = lt
     le = le
     gt = gt
     ge = ge
-    maximum = maximum
-    minimum = minimum
-    __eq__ = eq
-    __ne__ = ne
-    __lt__ = lt
-    __le__ = le
-    __gt__ = gt
-    __ge__ = ge
-
-    def __and__(self, other: Tensor | bool) -> Tensor:
-        return apply(AND, self, other)
-
-    def __or__(self, other: Tensor | bool) -> Tensor:
-        return apply(OR, self, other)
+    equal = equal
+    isclose = isclose
+    allclose = allclose
+    isnan = isnan
+    isinf = isinf
+    isfinite = isfinite
+    logical_and = logical_and
+    logical_or = logical_or
+    logical_not = logical_not

@@ -11,17 +11,25 @@ from .arguments import axis
 from .arithmetic import ArithmeticMethods
 from .comparison import ComparisonMethods
 from .conversion import ConversionMethods
+from .creation import CreationMethods
+from .cumulative import CumulativeMethods
+from .distances import DistanceMethods
+from .extremes import ExtremeMethods
 from .gathering import GatheringMethods
 from .history import HistoryMethods
 from .in_place import InPlaceMethods
 from .indexing import IndexingMethods
 from .joining import JoiningMethods
 from .linear_algebra import LinearAlgebraMethods
+from .operators import OperatorMethods
 from .printing import PrintingMethods
 from .products import ProductMethods
 from .random import RandomMethods
 from .reduction import ReductionMethods
+from .rounding import RoundingMethods
+from .selection import SelectionMethods
 from .shape import ShapeMethods
+from .softmax import SoftmaxMethods
 from .sorting import SortingMethods
 from .statistics import StatisticsMethods
 from .transcendental import TranscendentalMethods
@@ -44,10 +52,18 @@ class Size(tuple[int, ...]):
 class Tensor(
     ArithmeticMethods,
     TranscendentalMethods,
+    RoundingMethods,
+    SelectionMethods,
+    OperatorMethods,
+    CumulativeMethods,
+    SoftmaxMethods,
+    ExtremeMethods,
+    CreationMethods,
     ComparisonMethods,
     ReductionMethods,
     StatisticsMethods,
     SortingMethods,
+    DistanceMethods,
     ProductMethods,
     LinearAlgebraMethods,
     ShapeMethods,

@@ -1,138 +1,163 @@
-"""Exponentials, logarithms and trigonometry."""
+"""Exponentials, logarithms and trigonometry. Integers become floats."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from ..core.dispatch import apply
-from ..core.op import elementwise
+from ..core.op import Op, elementwise
+from .arguments import is_float, require_float, require_tensors
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 __all__ = [
-    "acos",
-    "asin",
-    "atan",
-    "atan2",
-    "cos",
-    "cosh",
-    "erf",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "sigmoid",
-    "sin",
-    "sinh",
-    "sqrt",
-    "tan",
-    "tanh",
+    *("acos", "asin", "atan", "atan2", "cos", "cosh", "erf", "exp", "expm1", "log", "log10", "log1p", "log2"),
+    *("logaddexp", "sigmoid", "sin", "sinh", "tan", "tanh"),
 ]
 
-EXP = elementwise("exp", "x", "exp(x)", {"x": "grad * out"}, promotion="float")
-EXPM1 = elementwise("expm1", "x", "expm1(x)", {"x": "grad * (out + 1)"}, promotion="float")
-LOG = elementwise("log", "x", "log(x)", {"x": "grad / x"}, promotion="float")
-LOG1P = elementwise("log1p", "x", "log1p(x)", {"x": "grad / (x + 1)"}, promotion="float")
-LOG2 = elementwise("log2", "x", "log2(x)", {"x": "grad / (x * 0.6931471805599453)"}, promotion="float")
-LOG10 = elementwise("log10", "x", "log10(x)", {"x": "grad / (x * 2.302585092994046)"}, promotion="float")
-SQRT = elementwise("sqrt", "x", "sqrt(x)", {"x": "grad / (2 * out)"}, promotion="float")
-ERF = elementwise("erf", "x", "erf(x)", {"x": "grad * 1.1283791670955126 * exp(-x * x)"}, promotion="float")
-SIGMOID = elementwise("sigmoid", "x", "sigmoid(x)", {"x": "grad * (1 - out) * out"}, promotion="float")
-SIN = elementwise("sin", "x", "sin(x)", {"x": "grad * cos(x)"}, promotion="float")
-COS = elementwise("cos", "x", "cos(x)", {"x": "-grad * sin(x)"}, promotion="float")
-TAN = elementwise("tan", "x", "tan(x)", {"x": "grad * (1 + out * out)"}, promotion="float")
-ASIN = elementwise("asin", "x", "asin(x)", {"x": "grad / sqrt(1 - x * x)"}, promotion="float")
-ACOS = elementwise("acos", "x", "acos(x)", {"x": "-grad / sqrt(1 - x * x)"}, promotion="float")
-ATAN = elementwise("atan", "x", "atan(x)", {"x": "grad / (1 + x * x)"}, promotion="float")
-SINH = elementwise("sinh", "x", "sinh(x)", {"x": "grad * cosh(x)"}, promotion="float")
-COSH = elementwise("cosh", "x", "cosh(x)", {"x": "grad * sinh(x)"}, promotion="float")
-TANH = elementwise("tanh", "x", "tanh(x)", {"x": "grad * (1 - out * out)"}, promotion="float")
+
+def _function(name: str, gradient: str, shown: str = "") -> Op:
+    op = elementwise(name, "x", f"{name}(x)", {"x": gradient}, promotion="float")
+    op.shown.update(x=shown or gradient)
+    return op
+
+
+EXP = _function("exp", "grad * out")
+EXPM1 = _function("expm1", "grad * (out + 1)")
+LOG = _function("log", "grad / x")
+LOG2 = _function("log2", f"grad / (x * {math.log(2)})", "grad / (x * log(2))")
+LOG10 = _function("log10", f"grad / (x * {math.log(10)})", "grad / (x * log(10))")
+LOG1P = _function("log1p", "grad / (1 + x)")
+ERF = _function("erf", f"grad * {2 / math.sqrt(math.pi)} * exp(-x * x)", "grad * 2 / sqrt(pi) * exp(-x * x)")
+SIN = _function("sin", "grad * cos(x)")
+COS = _function("cos", "-grad * sin(x)")
+TAN = _function("tan", "grad * (1 + out * out)")
+ASIN = _function("asin", "grad / sqrt(1 - x * x)")
+ACOS = _function("acos", "-grad / sqrt(1 - x * x)")
+ATAN = _function("atan", "grad / (1 + x * x)")
+SINH = _function("sinh", "grad * cosh(x)")
+COSH = _function("cosh", "grad * sinh(x)")
+TANH = _function("tanh", "grad * (1 - out * out)")
+SIGMOID = _function("sigmoid", "grad * (1 - out) * out")
+
+# The angle has no derivative at the origin. Dividing by infinity (1e999) gives PyTorch's zero there.
+_RADIUS = "squared = x * x + y * y; divisor = where(squared == 0, 1e999, squared)"
 ATAN2 = elementwise(
     "atan2",
     "y x",
     "atan2(y, x)",
-    {"y": "grad * x / (x * x + y * y)", "x": "-grad * y / (x * x + y * y)"},
+    {"y": f"{_RADIUS}; grad * (x / divisor)", "x": f"{_RADIUS}; -grad * (y / divisor)"},
     promotion="float",
 )
+ATAN2.shown.update(y="grad * x / (x * x + y * y)", x="-grad * y / (x * x + y * y)")
+
+LOGADDEXP = elementwise(
+    "logaddexp",
+    "x y",
+    "where(isinf(x) & (x == y), x, maximum(x, y) + log1p(exp(-abs(x - y))))",
+    {"x": "grad * sigmoid(x - y)", "y": "grad * sigmoid(y - x)"},
+)
+LOGADDEXP.shown.update(out="log(exp(x) + exp(y))")
 
 
 def exp(input: Tensor) -> Tensor:
+    """e to the power of each element."""
     return apply(EXP, input)
 
 
 def expm1(input: Tensor) -> Tensor:
+    """`exp(input) - 1`, accurate near 0."""
     return apply(EXPM1, input)
 
 
 def log(input: Tensor) -> Tensor:
+    """The natural logarithm."""
     return apply(LOG, input)
 
 
-def log1p(input: Tensor) -> Tensor:
-    return apply(LOG1P, input)
-
-
 def log2(input: Tensor) -> Tensor:
+    """The logarithm to base 2."""
     return apply(LOG2, input)
 
 
 def log10(input: Tensor) -> Tensor:
+    """The logarithm to base 10."""
     return apply(LOG10, input)
 
 
-def sqrt(input: Tensor) -> Tensor:
-    return apply(SQRT, input)
+def log1p(input: Tensor) -> Tensor:
+    """`log(1 + input)`, accurate near 0."""
+    return apply(LOG1P, input)
 
 
 def erf(input: Tensor) -> Tensor:
+    """The error function."""
     return apply(ERF, input)
 
 
-def sigmoid(input: Tensor) -> Tensor:
-    return apply(SIGMOID, input)
-
-
 def sin(input: Tensor) -> Tensor:
+    """The sine of an angle in radians."""
     return apply(SIN, input)
 
 
 def cos(input: Tensor) -> Tensor:
+    """The cosine of an angle in radians."""
     return apply(COS, input)
 
 
 def tan(input: Tensor) -> Tensor:
+    """The tangent of an angle in radians."""
     return apply(TAN, input)
 
 
 def asin(input: Tensor) -> Tensor:
+    """The inverse sine."""
     return apply(ASIN, input)
 
 
 def acos(input: Tensor) -> Tensor:
+    """The inverse cosine."""
     return apply(ACOS, input)
 
 
 def atan(input: Tensor) -> Tensor:
+    """The inverse tangent."""
     return apply(ATAN, input)
 
 
 def sinh(input: Tensor) -> Tensor:
+    """The hyperbolic sine."""
     return apply(SINH, input)
 
 
 def cosh(input: Tensor) -> Tensor:
+    """The hyperbolic cosine."""
     return apply(COSH, input)
 
 
 def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
     return apply(TANH, input)
 
 
+def sigmoid(input: Tensor) -> Tensor:
+    """`1 / (1 + exp(-input))`."""
+    return apply(SIGMOID, input)
+
+
 def atan2(input: Tensor, other: Tensor) -> Tensor:
+    """The angle of the point (x, y) = (`other`, `input`), between -pi and pi."""
+    require_tensors("atan2", input, other)
     return apply(ATAN2, input, other)
+
+
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    """`log(exp(input) + exp(other))`, without overflow."""
+    require_tensors("logaddexp", input, other)
+    require_float("logaddexp", other if is_float(other) else input)
+    return apply(LOGADDEXP, input, other)
 
 
 class TranscendentalMethods:
@@ -140,12 +165,10 @@ class TranscendentalMethods:
     exp = exp
     expm1 = expm1
     log = log
-    log1p = log1p
     log2 = log2
     log10 = log10
-    sqrt = sqrt
+    log1p = log1p
     erf = erf
-    sigmoid = sigmoid
     sin = sin
     cos = cos
     tan = tan
@@ -155,4 +178,6 @@ class TranscendentalMethods:
     sinh = sinh
     cosh = cosh
     tanh = tanh
+    sigmoid = sigmoid
     atan2 = atan2
+    logaddexp = logaddexp

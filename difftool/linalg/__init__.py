@@ -1,0 +1,12 @@
+"""Norms, inverses, determinants and linear systems, as in `torch.linalg`.
+
+>>> import difftool as dt
+>>> dt.linalg.solve(dt.tensor([[2.0, 0.0], [0.0, 4.0]]), dt.tensor([2.0, 2.0]))
+tensor([1.0000, 0.5000])
+"""
+
+from ..ops.distances import linalg_norm as norm
+from ..ops.linear_algebra import LinAlgError, cholesky, det, inv, slogdet, solve
+from ..ops.statistics import vector_norm
+
+__all__ = ["LinAlgError", "cholesky", "det", "inv", "norm", "slogdet", "solve", "vector_norm"]
