@@ -15,7 +15,7 @@ from ..core.donation import is_spent
 from ..core.node import OpNode
 from ..core.source import OWN_FOLDERS
 from ..core.tensor import TensorBase
-from ..observe.variables import _locals_of as local_variables
+from ..observe.variables import local_variables
 
 MAX_OBJECTS = 500_000
 """The search stops after this many containers and objects."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from difftool.autograd._function import FunctionPlan
 from difftool.backends.namespace import Array
 from difftool.core import source
 from difftool.core.node import Hub, Leaf, Node, OpNode, Output, Scope
@@ -165,12 +166,6 @@ def _as_float(number: float) -> float:
         return math.inf if number > 0 else -math.inf
 
 
-def buffer_of(array: Array) -> Array:
-    """The array that owns the memory. All views of it, in NumPy and in CuPy, name it as their base."""
-    base = array.base
-    return base if type(base) is type(array) else array
-
-
 def kept_by(node: OpNode, record: RecordedNode) -> list[tuple[str, int | None, Array | None]]:
     """For each thing that a node has saved: its name, the id of the node whose value it is, and its array.
 
@@ -181,7 +176,9 @@ def kept_by(node: OpNode, record: RecordedNode) -> list[tuple[str, int | None, A
     for slot, kept in enumerate(node.saved or ()):
         if kept is None:
             continue
-        if slot < count:
+        if isinstance(node.plan, FunctionPlan):
+            name, origin = _saved_by_function(node, node.plan.origins[slot], record, slot)
+        elif slot < count:
             operand = record.operands[operand_position(node, slot)]
             name, origin = operand.name, operand.node
         elif slot - count < len(node.op.residuals):
@@ -197,9 +194,19 @@ def kept_by(node: OpNode, record: RecordedNode) -> list[tuple[str, int | None, A
     return found
 
 
+def _saved_by_function(node: OpNode, origin: object, record: RecordedNode, slot: int) -> tuple[str, int | None]:
+    if isinstance(origin, int):
+        return "out", record.id
+    for position, given in enumerate(node.inputs):
+        if given is origin and origin is not None:
+            operand = record.operands[operand_position(node, position)]
+            return operand.name, operand.node
+    return f"saved_tensors[{slot}]", None
+
+
 def operand_position(node: OpNode, position: int) -> int:
     """Where an input stands among the recorded operands, which leave out a None."""
-    return position - sum(given is None for given in node.inputs[: min(position, len(node.op.inputs))])
+    return position - node.inputs[:position].count(None)
 
 
 def ancestors(roots: Iterable[Node], known: dict[int, Any]) -> list[OpNode]:

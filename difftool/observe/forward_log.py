@@ -41,7 +41,6 @@ class ForwardLog:
         self.describer = Describer(recording)
         self.nodes: dict[int, RecordedNode] = {}  # By the engine's ids.
         self.local_derivatives: dict[tuple[int, int], Any] = {}
-        self.backward_pass: int | None = None  # That of the thread which is being served.
         self._plain: dict[int, _Plain] = {}
         self._deferred: list[Deferred] = []
         self._previews = 0
@@ -100,7 +99,7 @@ class ForwardLog:
         """The op's own node, followed by one for each result if it has several."""
         self.describer.call(mode.scope)  # First, so that parameters are known by their paths.
         given = [self.of_tensor(each) if isinstance(each, TensorBase) else each for each in inputs]
-        results = results if op.several else results[:1]
+        results = results[:1] if op.residuals else results
         node: Any = next((result._node for result in results if isinstance(result._node, OpNode)), None)
         node = node.inputs[0] if isinstance(node, Output) else node
         site = user_site() if node is None else node.site
@@ -109,7 +108,7 @@ class ForwardLog:
             record.tracked = False
             if any(isinstance(each, RecordedNode) and each.tracked for each in given):
                 record.cut = "detach" if op.name == "detach" else "not differentiable" if mode.grad else "no_grad"
-        if not op.several:
+        if not op.several and len(results) == 1:
             self._add_result(record, results[0], mode)
             if node is not None and op.derivatives and node.backend.is_host:
                 self._note_local_derivatives(node, inputs, results[0]._array)
@@ -133,11 +132,11 @@ class ForwardLog:
     def save(self, node: OpNode) -> None:
         if node.saved is not None:
             record = self.nodes[node.id]
-            self.transcript.save(record, kept_by(node, record), self.backward_pass)
+            self.transcript.save(record, kept_by(node, record), node.backend)
 
     def note_write(self, target: TensorBase, result: RecordedNode | None = None) -> None:
         """A tensor's memory changed. If it is plain data, it is from now on the `result` that was written into it."""
-        self.transcript.buffer(target._array).writes += 1
+        self.transcript.buffer(target._array, target._backend).writes += 1
         node = target._node
         if result is not None and not (node is not None and node.tracked) and not result.tracked:
             self._plain[id(target)] = _Plain(weakref.ref(target), result, self._state(target))
@@ -164,7 +163,7 @@ class ForwardLog:
         self.transcript.close()
 
     def _create(self, record: RecordedNode, node: Node | None) -> None:
-        record.thread = self.transcript.add(Event("create", record.id), self.backward_pass).thread
+        record.thread = self.transcript.add(Event("create", record.id)).thread
         self.recording.nodes.append(record)
         if node is not None:
             self.nodes[node.id] = record
@@ -174,7 +173,7 @@ class ForwardLog:
         array, node = result._array, result._node
         set_type(record, array.shape, array.dtype, result._backend)
         record.value = self.value(array, result._backend)
-        self.transcript.buffer(array)
+        self.transcript.buffer(array, result._backend)
         if result._tangents:
             self._note_tangent(record, result, mode)
         if isinstance(node, OpNode):
@@ -186,7 +185,7 @@ class ForwardLog:
 
     def _state(self, tensor: TensorBase) -> tuple[Any, ...]:
         array, version, node = tensor._array, tensor._version, tensor._node
-        buffer = self.transcript.buffer(array)
+        buffer = self.transcript.buffer(array, tensor._backend)
         # A number is compared too, since a write through `.numpy()` passes unseen.
         number = array.tobytes() if array.size == 1 and tensor._backend.is_host else None
         return node is not None and node.tracked, buffer.index, buffer.writes, version.count if version else 0, number
@@ -227,7 +226,7 @@ class ForwardLog:
             return earlier
         if earlier and earlier.op == "leaf":
             record.earlier = earlier.id
-        elif (exposed := self.transcript.buffer(tensor._array).exposed) and not record.tracked:
+        elif (exposed := self.transcript.buffer(tensor._array, tensor._backend).exposed) and not record.tracked:
             parent, place = exposed
             record.op, record.role, record.cut, record.parents = "data", "op", "detach", (parent,)
             record.operands = (Operand("x", parent),)

@@ -13,8 +13,9 @@ from difftool.core.node import Hub, Node, OpNode, Output
 from difftool.core.observer import Observer
 from difftool.core.op import Op
 from difftool.core.tensor import TensorBase
+from difftool.memory._census import count_ops, saved_arrays, total_bytes
 from difftool.observe.recording import Recording
-from difftool.observe.snapshots import read_graph, saved_bytes
+from difftool.observe.snapshots import read_graph
 from difftool.observe.throttle import Throttle
 
 MOST_SAMPLES = 600
@@ -120,4 +121,6 @@ class LiveFeed(Observer):
 
     def _sample(self, nodes: list[OpNode] | None = None) -> None:
         nodes = self._nodes() if nodes is None else nodes
-        self.history.append(Sample(time.perf_counter() - self._began, len(nodes), saved_bytes(nodes)))
+        self.history.append(
+            Sample(time.perf_counter() - self._began, count_ops(nodes), total_bytes(saved_arrays(nodes)))
+        )

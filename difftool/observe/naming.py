@@ -31,7 +31,7 @@ def name_nodes(
         find: The recorded node of a tensor, if it has one.
     """
     nodes = describer.recording.nodes
-    good, poor = visible_variables(set(describer.codes.values()))
+    good, poor = visible_variables(code.co_filename for code in describer.codes.values())
     _name_modules(describer, leaves, [*good.items(), *poor.items()])
     assigned = _assignments(describer)
     held = _holders(good, find)

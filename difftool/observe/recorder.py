@@ -23,6 +23,7 @@ from difftool.core.tensor import TensorBase
 from difftool.observe.describing import operand_position
 from difftool.observe.forward_log import ForwardLog
 from difftool.observe.recording import Event, OptimizerStep, Pass, RecordedNode, Recording
+from difftool.observe.replays import Replays
 from difftool.observe.transcript import FullError
 
 MAX_EVENTS = 1_000_000
@@ -56,9 +57,11 @@ def _handler(method: _Handler) -> _Handler:
             if self._log is None:
                 return
             log, passes = self._log, self._thread.passes
-            log.backward_pass = passes[-1].backward.id if passes else None
+            log.transcript.backward_pass = passes[-1].backward.id if passes else None
             try:
-                log.transcript.catch_up(log.backward_pass)
+                if self._thread.unsaved and current.mode.within != "write":
+                    self._log_late_saves()
+                log.transcript.catch_up()
                 method(self, *details)
             except FullError:
                 self._log = None
@@ -77,6 +80,7 @@ class Recorder(Observer):
         self._log: ForwardLog | None = log  # None once the recording is over.
         self._lock = threading.RLock()
         self._thread = _ThreadState()
+        self._replays = Replays()
         self._models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def finish(self) -> None:
@@ -112,6 +116,9 @@ class Recorder(Observer):
         # The arithmetic of a plain backward pass, or of an optimizer, is no part of any graph.
         if (within == "backward" or thread.in_optimizer) and not any(isinstance(r._node, OpNode) for r in results):
             return
+        if current.mode.replaying:
+            self._replayed(op, results)
+            return
         began, thread.op_began = thread.op_began, None
         self._add_op(op, inputs, results, None if began is None else time.perf_counter() - began)
 
@@ -121,26 +128,42 @@ class Recorder(Observer):
         thread.in_optimizer = False  # This is a closure's forward pass, or the step has raised.
         records = self.log.add_op(op, inputs, results, mode)
         records[0].seconds = seconds
+        if mode.saved_hooks is not None and records[0].tracked:
+            self._replays.note(records[0], mode.saved_hooks[0])
         if mode.within == "backward" and thread.passes:
             step = thread.passes[-1].step
             for record in records:
-                record.built_by, record.derivative_of = self.log.backward_pass, step and step.node
+                record.built_by, record.derivative_of = thread.passes[-1].backward.id, step and step.node
         if mode.within == "write":
             thread.written, records[0].in_place = records[0], True
         node: Any = next((result._node for result in results if isinstance(result._node, OpNode)), None)
         if node is not None:
             node = node.inputs[0] if isinstance(node, Output) else node
-            if mode.within == "write":  # The write may yet swap what the node saved.
+            # A write may yet swap what the node saved, and a custom function has yet to save.
+            if mode.within == "write" or not op.trusted:
                 thread.unsaved.append(weakref.ref(node))
             else:
                 self.log.save(node)
 
     @_handler
+    def _replayed(self, op: Op, results: Sequence[TensorBase]) -> None:
+        """`utils.checkpoint` is running its function again, which makes no new part of the graph."""
+        step = self._thread.passes[-1].step if self._thread.passes else None
+        site = self.log.describer.place(user_site()).index
+        if step is not None and (original := self._replays.original(step, op.name, site)) is not None:
+            for result in results:
+                self.log.transcript.buffer(result._array, result._backend)
+            self.log.transcript.add(Event("recompute", original, bytes=sum(each._array.nbytes for each in results)))
+
+    @_handler
     def wrote(self, op: Op, target: TensorBase, operands: Sequence[Any], options: Any) -> None:
         thread = self._thread
-        written, unsaved, thread.written, thread.unsaved = thread.written, thread.unsaved, None, []
+        written, thread.written = thread.written, None
         if written is not None or current.mode.within is None:
             self.log.note_write(target, written)
+
+    def _log_late_saves(self) -> None:
+        unsaved, self._thread.unsaved = self._thread.unsaved, []
         for link in unsaved:
             if (node := link()) is not None:
                 self.log.save(node)
@@ -153,7 +176,7 @@ class Recorder(Observer):
     @_handler
     def _expose(self, tensor: TensorBase) -> None:
         exposed = self.log.of_tensor(tensor).id, self.log.describer.place(user_site())
-        self.log.transcript.buffer(tensor._array).exposed = exposed
+        self.log.transcript.buffer(tensor._array, tensor._backend).exposed = exposed
 
     def module_finished(self, scope: Scope, module: Any, result: Any) -> None:
         if scope.outer is None and current.mode.grad:
@@ -179,7 +202,7 @@ class Recorder(Observer):
         if isinstance(grad, Pieces):
             return None
         array = walk.array(grad)
-        self.log.transcript.buffer(array)
+        self.log.transcript.buffer(array, node.backend)
         return self.log.value(array, node.backend)
 
     @_handler
@@ -190,7 +213,7 @@ class Recorder(Observer):
         known = open_pass.totals.pop(node.id, None)
         record.grad = known[1] if known and node.hooks is None else self._gradient(walk, node, grad)
         event = Event("backward", record.id, upstream=record.grad)
-        open_pass.step = self.log.transcript.add(event, open_pass.backward.id)
+        open_pass.step = self.log.transcript.add(event)
         open_pass.step_began = time.perf_counter()
 
     @_handler
@@ -211,18 +234,18 @@ class Recorder(Observer):
         open_pass.totals[parent.id], record.grad = (record, total), total
         local = log.local_derivatives.get((node.id, position))
         event = Event("accumulate", record.id, None, (step.node, index), step.upstream, local, value, previous, total)
-        log.transcript.add(event, open_pass.backward.id)
+        log.transcript.add(event)
 
     @_handler
     def recomputed(self, recipe: Recipe, array: Array) -> None:
         if record := self.log.nodes.get(recipe.node_id):
-            self.log.transcript.buffer(array)
-            self.log.transcript.add(Event("recompute", record.id, bytes=array.nbytes), self.log.backward_pass)
+            self.log.transcript.buffer(array, recipe.backend)
+            self.log.transcript.add(Event("recompute", record.id, bytes=array.nbytes))
 
     @_handler
     def releasing(self, node: OpNode, reason: str) -> None:
         if record := self.log.nodes.get(node.id):
-            self.log.transcript.release(record, reason, self.log.backward_pass)
+            self.log.transcript.release(record, reason)
 
     @_handler
     def depositing(self, node: Node, tensor: TensorBase, grad: TensorBase) -> None:
@@ -236,7 +259,7 @@ class Recorder(Observer):
         if (old := tensor._grad) is not None:
             event.previous = log.value(old._array, backend)
             event.total = log.value(quiet.copy().run(backend.xp.add, old._array, grad._array), backend)
-        log.transcript.add(event, log.backward_pass)
+        log.transcript.add(event)
 
     @_handler
     def backward_finished(self, walk: Walk) -> None:

@@ -34,7 +34,9 @@ def record_module(module: Module, /, *inputs: Any, **keywords: Any) -> Recording
 
 def record_function(function: Callable[..., Any], /, **numbers: Any) -> Recording:
     """`function` of one tracked leaf for each number, and its backward pass. Ids are the same from call to call."""
-    leaves = {name: creation.tensor(float(number), requires_grad=True).labelled(name) for name, number in numbers.items()}
+    leaves = {
+        name: creation.tensor(float(number), requires_grad=True).labelled(name) for name, number in numbers.items()
+    }
     return _record("explore", lambda: function(**leaves))
 
 

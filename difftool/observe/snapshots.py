@@ -1,14 +1,13 @@
 """A `Recording` read off a graph that was never recorded."""
 
 import gc
-from collections import Counter
 from collections.abc import Iterable
 
 from difftool.core.node import Leaf, Node, OpNode
 from difftool.core.source import explain
 from difftool.core.tensor import TensorBase
 from difftool.core.views import catch_up
-from difftool.observe.describing import Describer, ancestors, buffer_of, kept_by
+from difftool.observe.describing import Describer, ancestors, kept_by
 from difftool.observe.inferred_events import infer_events
 from difftool.observe.naming import name_nodes
 from difftool.observe.recording import Origin, RecordedNode, Recording, Saved
@@ -97,26 +96,13 @@ def read_graph(roots: list[Node], origin: Origin, shown: Iterable[TensorBase] = 
     return recording
 
 
-def saved_bytes(nodes: Iterable[OpNode]) -> int:
-    """What the nodes keep in arrays, with each buffer counted once."""
-    sizes: Counter[int] = Counter()
-    for node in nodes:
-        for kept in node.saved or ():
-            if kept is not None:
-                stored = getattr(kept.source, "stored", None)
-                for array in [each.array for each in stored()] if stored else [kept.array]:
-                    if array is not None:
-                        sizes[id(buffer_of(array))] = buffer_of(array).nbytes
-    return sizes.total()
-
-
 def _saved(node: OpNode, record: RecordedNode, storages: dict[int, int]) -> tuple[Saved, ...]:
     found = []
     for name, origin, array in kept_by(node, record):
         if array is None:
             found.append(Saved(name, 0, origin, None, True))
         else:
-            buffer = buffer_of(array)
+            buffer = node.backend.owner(array)
             found.append(Saved(name, buffer.nbytes, origin, storages.setdefault(id(buffer), len(storages))))
     return tuple(found)
 

@@ -7,9 +7,9 @@ import weakref
 from collections import deque
 from typing import Any
 
+from difftool.backends.backend import Backend
 from difftool.backends.namespace import Array
 from difftool.backends.pool import host_pool
-from difftool.observe.describing import buffer_of
 from difftool.observe.recording import Event, RecordedNode, Recording, Saved
 
 
@@ -39,6 +39,7 @@ class _Anchor(weakref.ref[Any]):
 class Transcript:
     def __init__(self, recording: Recording, max_events: int) -> None:
         self.recording, self.max_events = recording, max_events
+        self.backward_pass: int | None = None  # That of the thread which is being served.
         self.began = time.perf_counter()
         self._saved_bytes = self._live_bytes = self._buffers_seen = 0
         self._allocated_before = getattr(host_pool, "allocated_bytes", 0)
@@ -58,18 +59,22 @@ class Transcript:
             number = self._thread_number.value = next(self._thread_numbers)
         return number
 
-    def add(self, event: Event, backward_pass: int | None) -> Event:
+    def add(self, event: Event) -> Event:
         if len(self.recording.events) >= self.max_events:
             raise FullError
         event.saved_bytes, event.live_bytes = self._saved_bytes, self._live_bytes
         event.allocated_bytes = getattr(host_pool, "allocated_bytes", 0) - self._allocated_before
-        event.time, event.thread, event.backward_pass = time.perf_counter() - self.began, self.thread, backward_pass
+        event.time, event.thread, event.backward_pass = (
+            time.perf_counter() - self.began,
+            self.thread,
+            self.backward_pass,
+        )
         self.recording.events.append(event)
         return event
 
-    def buffer(self, array: Array) -> Buffer:
+    def buffer(self, array: Array, backend: Backend) -> Buffer:
         """Count an array's memory as live, until it dies."""
-        owner = buffer_of(array)
+        owner = backend.owner(array)
         buffer = self._buffers.get(id(owner))
         if buffer is None or buffer() is not owner:
             buffer = self._buffers[id(owner)] = Buffer(owner, self._note_death)
@@ -87,30 +92,30 @@ class Transcript:
     def anchored(self) -> list[tuple[object, RecordedNode]]:
         return [(anchor(), anchor.node) for anchors in self._anchors.values() for anchor in anchors]
 
-    def save(self, node: RecordedNode, kept: list[tuple[str, int | None, Array]], backward_pass: int | None) -> None:
+    def save(self, node: RecordedNode, kept: list[tuple[str, int | None, Array]], backend: Backend) -> None:
         before, saved = self._saved_bytes, []
         held = self._held[node.id] = []
         for name, origin, array in kept:
             if array is None:
                 saved.append(Saved(name, 0, origin, None, True))
                 continue
-            buffer = self.buffer(array)
+            buffer = self.buffer(array, backend)
             self._saved_bytes += 0 if buffer.holders else buffer.size
             buffer.holders += 1
             held.append(buffer)
             saved.append(Saved(name, buffer.size, origin, buffer.index))
         node.saved = tuple(saved)
-        self.add(Event("save", node.id, bytes=self._saved_bytes - before), backward_pass)
+        self.add(Event("save", node.id, bytes=self._saved_bytes - before))
 
-    def release(self, node: RecordedNode, reason: str, backward_pass: int | None) -> None:
+    def release(self, node: RecordedNode, reason: str) -> None:
         before = self._saved_bytes
         for buffer in self._held.pop(node.id, ()):
             buffer.holders -= 1
             self._saved_bytes -= 0 if buffer.holders else buffer.size
         node.released = reason
-        self.add(Event("release", node.id, reason, bytes=before - self._saved_bytes), backward_pass)
+        self.add(Event("release", node.id, reason, bytes=before - self._saved_bytes))
 
-    def catch_up(self, backward_pass: int | None) -> None:
+    def catch_up(self) -> None:
         """Log what has died since the last event."""
         events = self.recording.events
         while self._deaths:
@@ -127,8 +132,8 @@ class Transcript:
             if not anchors:
                 del self._anchors[node.id]
                 if node.id in self._held:
-                    self.release(node, "unreachable", backward_pass)
-                self.add(Event("free", node.id, "unreachable"), backward_pass)
+                    self.release(node, "unreachable")
+                self.add(Event("free", node.id, "unreachable"))
 
     def close(self) -> None:
         for table in (self._buffers, self._held, self._anchors, self._deaths):

@@ -4,8 +4,8 @@ import inspect
 import itertools
 import re
 import sys
-from collections.abc import Container, Iterator
-from types import CodeType, FrameType, FunctionType, MethodType
+from collections.abc import Iterable, Iterator
+from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from difftool.core.source import OWN_FOLDERS
@@ -14,8 +14,8 @@ _OUTPUT_HISTORY = re.compile(r"_+|_\d+|_oh|Out")
 _LONGEST_CONTAINER = 64
 
 
-def visible_variables(codes: Container[CodeType]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The variables of the calling frame, of the frames further out that run one of `codes`, and of the notebook.
+def visible_variables(files: Iterable[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The variables of the notebook, the calling frame, and the outer frames whose code is in its file or in `files`.
 
     Returned apart are those that make poorer names: a function's arguments, and items such as `weights[0]`.
     The caller must not keep either, since they hold the user's objects.
@@ -23,11 +23,11 @@ def visible_variables(codes: Container[CodeType]) -> tuple[dict[str, Any], dict[
     good: dict[str, Any] = {}
     poor: dict[str, Any] = {}
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    frames = list(_user_frames(codes))
+    frames = list(_user_frames(files))
     for frame in frames:
         code = frame.f_code
         arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        for name, value in _locals_of(frame).items():
+        for name, value in local_variables(frame).items():
             (poor if name in arguments else good).setdefault(name, value)
     for namespace in [*(frame.f_globals for frame in frames), *([shell.user_ns] if shell else [])]:
         good = good | {name: value for name, value in namespace.copy().items() if name not in good}
@@ -48,18 +48,19 @@ def _is_name(name: object) -> bool:
     )
 
 
-def _user_frames(codes: Container[CodeType]) -> Iterator[FrameType]:
+def _user_frames(files: Iterable[str]) -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
-    first = True
+    known, first = set(files), True
     while frame is not None:
         ours = frame.f_code.co_filename.startswith(OWN_FOLDERS) or frame.f_globals.get("__name__") == "contextlib"
-        if not ours and (first or frame.f_code in codes):
+        if not ours and (first or frame.f_code.co_filename in known):
+            known.add(frame.f_code.co_filename)
             first = False
             yield frame
         frame = frame.f_back
 
 
-def _locals_of(frame: FrameType) -> dict[str, Any]:
+def local_variables(frame: FrameType) -> dict[str, Any]:
     """Before Python 3.13, reading a function's locals leaves a copy in its frame, which would outlive a `del`."""
     stored = frame.f_locals
     found = dict(stored)

@@ -41,6 +41,6 @@ def _hidden_nodes(recording: Recording) -> set[int]:
             weights.add(node.id)
     hidden: set[int] = set()
     for node in reversed(recording.nodes):
-        if node.id in hidden or not weights.isdisjoint(node.parents):
-            hidden.update(node.parents)
+        met = weights.intersection(node.parents)
+        hidden.update(parent for parent in node.parents if node.id in hidden or len(met) > (parent in met))
     return hidden
