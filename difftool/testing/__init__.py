@@ -1,0 +1,15 @@
+"""Assertions for tests and notebook cells, and a checker for exercises."""
+
+from ._closeness import assert_close
+from ._exercise import Verdict, check_derivative
+from ._gradients import assert_finite_gradients
+from ._memory import assert_no_leaked_graph, assert_peak_bytes
+
+__all__ = [
+    "Verdict",
+    "assert_close",
+    "assert_finite_gradients",
+    "assert_no_leaked_graph",
+    "assert_peak_bytes",
+    "check_derivative",
+]
