@@ -28,7 +28,7 @@ class Sample:
     """`function(*tensors)` gives a tensor or a sequence of them.
 
     Each input is a NumPy array. The float ones are differentiated, but for the positions in `constant`; keep them away
-    from kinks. Make any other tensor on the inputs' device. `order` is how many times the function can be differentiated.
+    from kinks. Make any other tensor on the inputs' device. `order` is how often it can be differentiated.
     """
 
     def __init__(self, name, function, *inputs, constant=(), order=2):

@@ -38,7 +38,7 @@ class Path(NamedTuple):
 
 
 def paths_to_graphs() -> list[tuple[Path, OpNode]]:
-    """Each way in which a variable holds a node. Every direct name counts; a container is named by its shortest path."""
+    """Each way in which a variable holds a node. A container with several names is entered by the shortest."""
     found = []
     queue = deque(_roots())
     seen: dict[int, Any] = {}  # Holds the objects too, so that no id is used twice.
@@ -136,11 +136,8 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
-    slots = (
-        []
-        if isinstance(value, TensorBase)
-        else [s for cls in type(value).__mro__ for s in vars(cls).get("__slots__", ())]
-    )
+    classes = () if issubclass(type(value), TensorBase) else type(value).__mro__
+    slots = [slot for cls in classes for slot in vars(cls).get("__slots__", ())]
     for name in ("__dict__", *(slot for slot in slots if not slot.startswith("__"))):
         try:
             held = object.__getattribute__(value, name)

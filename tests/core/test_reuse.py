@@ -38,7 +38,7 @@ INPUT += [lambda x: dt.nn.functional.gelu(x)]
 
 @pytest.mark.parametrize(
     ("function", "reads"),
-    [(f, reads) for reads, group in dict(nothing=NOTHING, output=OUTPUT, input=INPUT).items() for f in group],
+    [(f, reads) for reads, group in [("nothing", NOTHING), ("output", OUTPUT), ("input", INPUT)] for f in group],
 )
 def test_a_node_keeps_only_what_its_derivative_reads(function, reads):
     x = dt.full((2, 3), 0.5, requires_grad=True) + 0

@@ -14,8 +14,8 @@ def graph():
     return dt.ones(5, requires_grad=True).exp().sum()
 
 
-def names(x=None):
-    return [holder.name for holder in dt.memory.why_alive(x)]
+def names(holders):
+    return [holder.name for holder in holders]
 
 
 def test_a_running_total():
@@ -28,7 +28,7 @@ def test_a_running_total():
     assert all(
         words in str(holder) for words in ("`total` holds 9,000 nodes", "48,000 bytes", "total += loss", ".item()")
     )
-    assert names(loss) == ["total", "loss"]
+    assert names(dt.memory.why_alive(loss)) == ["total", "loss"]
 
 
 def test_items_attributes_slots_and_closures():
@@ -42,7 +42,7 @@ def test_items_attributes_slots_and_closures():
     run = types.SimpleNamespace(log={"best": [0, loss]})
     slotted, callback = Slotted(), closure_over(loss)
     slotted.kept = loss
-    assert set(names(loss)) == {"loss", "run.log['best'][1]", "slotted.kept", "callback (its variable `value`)"}
+    assert set(names(dt.memory.why_alive(loss))) == {"loss", "run.log['best'][1]", "slotted.kept", "callback (its variable `value`)"}
     assert run and callback
 
 
@@ -62,7 +62,7 @@ def test_a_stored_traceback(monkeypatch):
         fail()
     except ValueError as error:
         monkeypatch.setattr(sys, "last_traceback", error.__traceback__, raising=False)
-    assert "sys.last_traceback (`loss` in fail)" in names()
+    assert "sys.last_traceback (`loss` in fail)" in names(dt.memory.why_alive())
 
 
 def test_ipython_s_output_cache(monkeypatch):
@@ -70,7 +70,7 @@ def test_ipython_s_output_cache(monkeypatch):
     from traitlets.config import Config
 
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    monkeypatch.setattr("builtins._", None, raising=False)
+    monkeypatch.delattr("builtins._", raising=False)
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     try:
         shell.run_cell("import difftool as dt", store_history=True)
@@ -83,10 +83,11 @@ def test_ipython_s_output_cache(monkeypatch):
         InteractiveShell.clear_instance()
 
 
-def test_a_graph_that_no_variable_leads_to_is_still_reported():
-    hidden = threading.local()
-    hidden.loss = graph()
-    assert names(hidden.loss) in (["hidden.loss"], ["an object that no variable leads to"])
+def test_a_graph_that_no_variable_leads_to_is_still_reported(monkeypatch):
+    monkeypatch.setattr(threading, "hidden", None, raising=False)
+    threading.hidden = graph()
+    holders = dt.memory.why_alive(threading.hidden)
+    assert names(holders) == ["an object that no variable leads to"]
 
 
 def test_looking_runs_no_user_code_and_keeps_nothing_alive():

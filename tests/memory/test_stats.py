@@ -30,6 +30,7 @@ def test_bytes_agree_with_tracemalloc(traced, size):
     dt.memory.reset_peak()
     tracemalloc.start()
     loss = build(x)
+    dt.memory.empty_cache()
     (outside, outside_peak), built = traced(), dt.memory.stats()
     assert built.nodes - before.nodes == 17
     assert built.saved_bytes - before.saved_bytes == 8 * 4 * size
