@@ -125,7 +125,7 @@ def _collection_data(collection: Any) -> tuple[str, dict[str, Any]]:
         return "scatter", dict(zip("xyz", collection._offsets3d))
     for attribute in ("_faces", "_vec", "_segments3d"):
         if (corners := getattr(collection, attribute, None)) is not None:
-            return "surface", {"corner": np.concatenate([np.ravel(part) for part in corners] or [[]])}
+            return "surface", {"corner": np.concatenate([np.ravel(part) for part in corners] or [np.empty(0)])}
     if isinstance(collection, quiver.Quiver):
         return "arrows", {"x": collection.X, "y": collection.Y, "u": collection.U, "v": collection.V}
     if isinstance(collection, collections.QuadMesh):

@@ -19,6 +19,7 @@ from difftool.check.frontend import Frontend, Request
 _POLL_SECONDS = 0.1
 _SECONDS_TO_OBEY_AN_INTERRUPT = 5
 _MOST_CHARACTERS = 20_000_000
+_NOT_INHERITED = ("MPLBACKEND", "PYTEST_CURRENT_TEST", "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 
 
 class KernelLost(Exception):
@@ -46,9 +47,7 @@ class Kernel(RunningKernel):  # type: ignore[misc]
         self.frontend = Frontend()
         # The notebook should run as it does in Jupyter. With MPLBACKEND=Agg, common in CI, it would show no figures;
         # and ipykernel drops the output of C code and subprocesses when it sees that it is under pytest.
-        environment = {
-            key: value for key, value in os.environ.items() if key not in ("MPLBACKEND", "PYTEST_CURRENT_TEST")
-        }
+        environment = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
         try:
             self.km, self.kc = start_new_kernel(
                 startup_timeout,

@@ -89,7 +89,7 @@ class _Exercise:
         else:
             raise TypeError("check_derivative takes (function, derivative, *inputs) or (a Function subclass, *inputs)")
         if not any(isinstance(each, Tensor) for each in inputs):
-            numeric = int | float | list | np.ndarray
+            numeric = (int, float, list, np.ndarray)
             inputs = tuple(tensor(each, dtype=float64) if isinstance(each, numeric) else each for each in inputs)
         self.inputs = inputs
         self.names = names[: len(inputs)] + [f"input {position}" for position in range(len(names), len(inputs))]

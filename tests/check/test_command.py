@@ -211,3 +211,24 @@ def test_without_the_option_the_plugin_loads_nothing():
         "import sys\ndef test(): assert not {'difftool', 'numpy', 'nbval', 'nbformat'} & set(sys.modules)"
     )
     assert "1 passed" in run_pytest().stdout
+
+
+def test_real_widgets_are_compared_by_their_graph_alone_and_in_a_box(check):
+    path = write(
+        "graph.ipynb",
+        "import difftool as dt, ipywidgets\nx = dt.tensor(float(open('x').read()))\n"
+        "w = dt.tensor(2.0, requires_grad=True)\ny = w * x\ny.backward()",
+        "dt.show(y)",
+        "ipywidgets.HBox([dt.show(y)])",
+        "dt.explore(lambda a: a * x, a=2.0)",
+    )
+    Path("x").write_text("3")
+    code, said = check(path, "--update")
+    assert code == 0, said
+    Path("x").write_text("3.1")
+    assert check(path, "--strict", "--junit-xml", "report.xml")[0] == 1
+    found = failures()
+    assert sorted(found) == [2, 3, 4]
+    assert "gradient of w: was 3.0, now 3.1" in found[2]
+    assert "gradient of w: was 3.0, now 3.1" in found[3]
+    assert "gradient of a: was 3.0, now 3.1" in found[4]
