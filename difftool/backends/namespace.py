@@ -48,7 +48,9 @@ class Namespace:
     def empty_like(self, array: Array, dtype: Any = None) -> Array:
         """An uninitialised array whose axes lie in memory in the same order as those of `array`."""
         dtype = array.dtype if dtype is None else dtype
-        if array.flags.c_contiguous or 0 in array.strides:
+        if array.flags.c_contiguous or any(
+            stride == 0 and size > 1 for stride, size in zip(array.strides, array.shape)
+        ):
             return self.empty(array.shape, dtype)
         order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
         out = self.empty(tuple(array.shape[axis] for axis in order), dtype)
@@ -64,6 +66,11 @@ class Namespace:
         shape = list(arrays[0].shape)
         shape[axis] = sum(array.shape[axis] for array in arrays)
         return self.library.concatenate(arrays, axis, out=self.empty(tuple(shape), arrays[0].dtype))
+
+    def take(self, array: Array, indices: Array, axis: int) -> Array:
+        """The slices at `indices`, which `check_indices` has passed."""
+        out = self.empty((*array.shape[:axis], *indices.shape, *array.shape[axis + 1 :]), array.dtype)
+        return self.library.take(array, indices, axis, out, "wrap")  # Any other mode fills a buffer first.
 
     def broadcast_to(self, array: Array, shape: Shape) -> Array:
         """A stretched view. NumPy's is read-only, but one row of an expanded tensor may be written to."""

@@ -11,13 +11,14 @@ import numpy as np
 from ..backends.devices import backend_for
 from .donation import retire, spare_array
 from .modes import Mode, current
-from .node import Hub, Leaf, OpNode, Output, next_id
+from .node import Hub, Leaf, OpNode, Output, next_id, prune_consumers
 from .observer import notify, observers
 from .op import Op
 from .plan import OutputPlan, Plan
 from .promotion import as_operand, common_backend, promote
 from .recipes import make_recipe
 from .saved import Saved, save
+from .shortcut import apply_tiny
 from .source import explain, user_site
 from .tangents import push_tangents
 from .tensor import TensorBase, wrap
@@ -37,6 +38,11 @@ _new = object.__new__
 def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
     """Run an op: promote its operands, compute, carry tangents forward, add a node, and tell the observers."""
     mode = current.mode
+    if op.formula is not None and len(inputs) < 3 and not observers:
+        result = apply_tiny(op, inputs, mode)
+        if result is not None:
+            return result
+
     arrays = []
     backend: Any = None
     dtype = None
@@ -166,13 +172,12 @@ def make_node(
             parent = operand._node
             if parent is None:
                 parent = operand._node = Leaf(operand)
-            if type(parent) is not Leaf:
+            if isinstance(parent, OpNode):
                 if parent.depth > depth:
                     depth = parent.depth
-                consumers = parent.consumers  # type: ignore[attr-defined]
-                consumers.append(ref(node))
-                if len(consumers) > 31 and len(consumers).bit_count() == 1:
-                    consumers[:] = [link for link in consumers if link() is not None]
+                parent.consumers.append(ref(node))
+                if len(parent.consumers) > 31:
+                    prune_consumers(parent)
             elif operand._array.size == 1 and operand._backend.is_host:
                 if node.numbers is None:
                     node.numbers = {}

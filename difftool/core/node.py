@@ -152,3 +152,9 @@ class Hub(OpNode):
 def edge_to(node: Node) -> tuple[Node, int]:
     """The node that made a value, and which of its results the value is."""
     return (node.inputs[0], node.index) if isinstance(node, Output) else (node, 0)
+
+
+def prune_consumers(node: OpNode) -> None:
+    """Drop the links to consumers that have died, each time the list doubles."""
+    if len(node.consumers).bit_count() == 1:
+        node.consumers[:] = [link for link in node.consumers if link() is not None]

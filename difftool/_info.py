@@ -1,0 +1,40 @@
+"""`difftool info`: what a bug report needs."""
+
+import argparse
+import os
+import platform
+import shutil
+from importlib import metadata
+
+from ._version import __version__
+
+_PACKAGES = (
+    *("numpy", "numba", "scipy", "anywidget", "ipywidgets", "matplotlib", "pygraphviz", "jupyterlab", "nbval"),
+    *("mpi4py", "cupy", "cupy-cuda12x", "cupy-cuda13x", "torch"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(args: argparse.Namespace) -> int:
+    from .backends.cpu.threads import get_num_threads
+
+    rows = {
+        "difftool": __version__,
+        "python": f"{platform.python_version()} on {platform.platform()}",
+        "cpu": f"{platform.machine()}, {os.cpu_count()} cores, {get_num_threads()} threads in use",
+        "dot": shutil.which("dot") or "not on PATH (pygraphviz lays out instead)",
+    }
+    missing = []
+    for package in _PACKAGES:
+        try:
+            rows[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            missing.append(package)
+    if missing:
+        rows["not installed"] = ", ".join(missing)
+    for name, value in rows.items():
+        print(f"{name:14}{value}")
+    return 0
