@@ -47,10 +47,10 @@ def load(module: Module, saved: Mapping[str, Any], strict: bool, assign: bool) -
             slots[dotted(path, EXTRA)] = owner, EXTRA
     keys = IncompatibleKeys([key for key in slots if key not in saved], [key for key in saved if key not in slots])
     found = [(key, owner, name) for key, (owner, name) in slots.items() if key in saved]
-    tensors = [(key, owner, name) for key, owner, name in found if name != EXTRA]
+    tensors = [(key, owner, name, owner.__dict__[name]) for key, owner, name in found if name != EXTRA]
 
     problems = list(_key_problems(keys, saved)) if strict else []
-    problems += filter(None, (_misfit(key, owner.__dict__[name], saved[key], assign) for key, owner, name in tensors))
+    problems += filter(None, (_misfit(key, old, saved[key], assign) for key, _, _, old in tensors))
     if problems:
         problem = "\n\t".join([f"Error(s) in loading state_dict for {type(module).__name__}:", *problems])
         raise RuntimeError(explain("load_state_dict", problem, "The module is as it was."))
@@ -60,8 +60,8 @@ def load(module: Module, saved: Mapping[str, Any], strict: bool, assign: bool) -
             owner.set_extra_state(saved[key])
     adopted: dict[Tensor, Tensor] = {}  # So that tied parameters stay tied.
     with no_grad():
-        for key, owner, name in tensors:
-            old, new = owner.__dict__[name], saved[key]
+        for key, owner, name, old in tensors:
+            new = saved[key]
             if not assign:
                 old.copy_(new)
             elif isinstance(old, Parameter):
