@@ -8,6 +8,7 @@ from typing import ClassVar
 from ...backends import dtypes
 from ...backends.devices import DeviceLike
 from ...backends.namespace import Shape
+from ...core.modes import current
 from ...core.source import explain
 from ...ops.creation import ones, zeros
 from ...ops.tensor import Tensor
@@ -91,7 +92,7 @@ class _BatchNorm(_Norm):
         if momentum is None:  # Then all batches count equally.
             momentum = 0.0 if count is None else 1 / (int(count) + 1)
         out = F.batch_norm(input, mean, var, self.weight, self.bias, True, momentum, self.eps)
-        if count is not None:
+        if count is not None and not current.mode.replaying:
             count.add_(1)
         return out
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...backends.dtypes import float16, float32
 from ...backends.namespace import Shape
 from ...core.dispatch import apply, apply_several
-from ...core.modes import switched
+from ...core.modes import current, switched
 from ...core.op import Op
 from ...core.source import explain
 from ...ops.nn.normalization import BATCH_NORM, BATCH_NORM_FOLDED, GROUP_NORM, LAYER_NORM
@@ -61,7 +61,8 @@ def batch_norm(
         problem = f"the input is {input.dtype.name}, but the running statistics are {running_mean.dtype.name}"
         raise RuntimeError(explain(name, problem, "Convert one, with .float(), .double() or .to(dtype)."))
     out, mean, var = apply_several(BATCH_NORM, wide, weight, bias, eps=float(eps))
-    if running_mean is not None and running_var is not None and count:
+    # A checkpoint's second run is the same batch again, and must not count twice.
+    if running_mean is not None and running_var is not None and count and not current.mode.replaying:
         with switched(grad=False, levels=()):
             running_mean.mul_(1 - momentum).add_(mean, alpha=momentum)
             # The running variance estimates the population's, so it is the unbiased one.
