@@ -1,0 +1,25 @@
+import pytest
+
+from tests.harness import normal
+from tests.nn.against_torch import combinations, twins, twins_agree
+
+
+@pytest.mark.parametrize(("name", "extra"), [("RNN", {}), ("GRU", {}), ("LSTM", {}), ("LSTM", {"proj_size": 2})])
+@pytest.mark.parametrize("batch", [(), (2,), (0,)])
+def test_networks(name, extra, batch):
+    for options in combinations(num_layers=[1, 2], batch_first=[False, True], bidirectional=[False, True]):
+        pair = twins(lambda nn, options=options: getattr(nn, name)(5, 3, **options, **extra))
+        x = normal(*batch, 4, 5) if options["batch_first"] else normal(4, *batch, 5)
+        count = options["num_layers"] * (1 + options["bidirectional"])
+        hidden = normal(count, *batch, extra.get("proj_size", 3))
+        twins_agree(pair, x)
+        twins_agree(pair, x, (hidden, normal(count, *batch, 3, seed=1)) if name == "LSTM" else hidden)
+
+
+@pytest.mark.parametrize("name", ["RNNCell", "GRUCell", "LSTMCell"])
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("bias", [False, True])
+def test_cells(name, batch, bias):
+    hidden = normal(*batch, 3)
+    state = (hidden, normal(*batch, 3, seed=1)) if name == "LSTMCell" else hidden
+    twins_agree(twins(lambda nn: getattr(nn, name)(5, 3, bias)), normal(*batch, 5), state)
