@@ -58,8 +58,7 @@ LINEAR: Op = Op(
 
 def _embedding(xp: Namespace, weight: Array, indices: Array, **_: object) -> Array:
     xp.check_indices(indices, len(weight), negative=False)
-    out = xp.empty((*indices.shape, weight.shape[1]), weight.dtype)
-    return xp.take(weight, indices, axis=0, out=out) if out.size else out
+    return xp.take(weight, indices, 0)
 
 
 def _embedding_vjp(
