@@ -30,13 +30,15 @@ class Walk:
     """One backward pass. Its gradients are bare arrays, or tensors if the pass is itself to be differentiated.
 
     Args:
+        entry: How the pass was asked for: "backward", "grad" or "gradients".
         roots: The nodes to start from.
         wanted: The nodes whose gradients are asked for. None means every leaf.
     """
 
     def __init__(
-        self, roots: Sequence[Node], wanted: Sequence[Node] | None, *, retain_graph: bool, create_graph: bool
+        self, entry: str, roots: Sequence[Node], wanted: Sequence[Node] | None, retain_graph: bool, create_graph: bool
     ) -> None:
+        self.entry = entry
         self.mode = current.mode
         self.site = user_site()
         self.roots = roots

@@ -37,17 +37,16 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf, or only of `inputs`. An error changes none."""
     targets = None if inputs is None else _by_node("backward", inputs)
-    with _walk("backward", tensors, grad_tensors, targets and list(targets), retain_graph, create_graph) as walk:
-        with _depositing:
-            for node in list(walk.results):
-                if targets is not None:
-                    tensor = targets.get(node)
-                elif isinstance(node, Leaf):
-                    tensor = node.tensor() if node.tracked else None
-                else:
-                    tensor = node.hooks.retained() if node.hooks and node.hooks.retained else None
-                if tensor is not None:
-                    _deposit(walk, node, tensor)
+    with _walk("backward", tensors, grad_tensors, targets, retain_graph, create_graph) as walk, _depositing:
+        for node in list(walk.results):
+            if targets is not None:
+                tensor = targets.get(node)
+            elif isinstance(node, Leaf):
+                tensor = node.tensor() if node.tracked else None
+            else:
+                tensor = node.hooks.retained() if node.hooks and node.hooks.retained else None
+            if tensor is not None:
+                _deposit(walk, node, tensor)
 
 
 def grad(
@@ -117,7 +116,7 @@ def _walk(
     with switched(grad=create_graph, within="backward"):
         grads = [_seed(name, output, seed) for output, seed in zip(outputs, given)]
         retain_graph = create_graph if retain_graph is None else retain_graph
-        walk = Walk(roots, wanted, retain_graph=retain_graph, create_graph=create_graph)
+        walk = Walk(name, roots, wanted, retain_graph, create_graph)
         try:
             notify(backward_observers, "backward_started", walk)
             walk.run(grads)
