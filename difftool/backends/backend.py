@@ -16,19 +16,6 @@ quiet = contextvars.Context()
 quiet.run(np.seterr, all="ignore")
 
 
-class _Direct(dict[Any, Callable[..., tuple[Array, ...]] | None]):
-    """For tiny host arrays: each formula as a bare function, which also takes NumPy's scalars and gives the same bits."""
-
-    def __init__(self, backend: "Backend") -> None:
-        self.backend = backend
-
-    def __missing__(self, formula: Formula) -> Callable[..., tuple[Array, ...]] | None:
-        # A scalar's power and remainder take another route through NumPy than an array's.
-        fits = self.backend.is_host and not any(symbol in formula.text for symbol in ("**", "%", "//"))
-        function = self[formula] = self.backend.function_of(formula) if fits else None
-        return function
-
-
 class Backend:
     """The arrays of one device."""
 
@@ -42,7 +29,6 @@ class Backend:
         self.device = device
         self.xp = xp
         self._functions: dict[Formula, Callable[..., tuple[Array, ...]]] = {}
-        self.direct = _Direct(self)
 
     def run(self, kernel: str, forward: Callable[..., Any], arrays: Sequence[Any], options: dict[str, Any]) -> Any:
         """An op's result, or a tuple of them: from a tuned kernel of that name, or else from the op's own `forward`."""
@@ -66,14 +52,13 @@ class Backend:
         `spare` is an operand that the caller no longer needs. A backend may put a result there, if shape and dtype
         match and no other operand overlaps it. A result that is just an input's name is that input itself.
         """
-        return quiet.copy().run(self._functions.get(formula) or self.function_of(formula), *operands)
+        function = self._functions.get(formula)
+        if function is None:
+            function = self._functions[formula] = formula.function(self.formula_functions(), self.xp.asarray)
+        return quiet.copy().run(function, *operands)
 
-    def function_of(self, formula: Formula) -> Callable[..., tuple[Array, ...]]:
-        """The formula in this device's array library."""
-        if formula not in self._functions:
-            functions = {name: getattr(self.xp, name) for name in FUNCTIONS}
-            self._functions[formula] = formula.function(functions, self.xp.asarray)
-        return self._functions[formula]
+    def formula_functions(self) -> dict[str, Any]:
+        return {name: getattr(self.xp, name) for name in FUNCTIONS}
 
     def update(self, formula: Formula, operands: Sequence[Any], destinations: Sequence[Array]) -> None:
         """Write each result of a formula into its destination, which may be an operand. All reads come first."""

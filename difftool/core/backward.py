@@ -10,12 +10,12 @@ from ..backends.formula import Formula
 from ..backends.pool import MIN_BYTES, switch
 from . import table
 from .freeing import Freed, freed_error, release, spread_unavailability
-from .in_place import clock
 from .modes import current, switched
-from .node import Leaf, Node, OpNode
+from .node import Leaf, Node, OpNode, clock
 from .observer import backward_observers, notify
 from .plan import Pieces, Plan
 from .recipes import Store, recipes_in
+from .shortcut import skip_scalar_steps
 from .source import explain, user_site
 from .tensor import TensorBase, share, wrap
 
@@ -77,7 +77,7 @@ class Walk:
     def _steps(self, consumed: list[OpNode]) -> None:
         pending, narrowed, on_tensors = self.pending, self.narrowed, self.on_tensors
         freed = Freed("consumed", self.site)
-        for node in self.order:
+        for node in skip_scalar_steps(self, consumed, freed):
             grad = pending.pop(node, None)
             plan = narrowed.get(node, node.plan) if narrowed else node.plan
             if grad is not None:

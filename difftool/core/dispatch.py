@@ -38,10 +38,8 @@ _new = object.__new__
 def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
     """Run an op: promote its operands, compute, carry tangents forward, add a node, and tell the observers."""
     mode = current.mode
-    if op.formula is not None and len(inputs) < 3 and not observers:
-        result = apply_tiny(op, inputs, mode)
-        if result is not None:
-            return result
+    if op.shortcuts is not None and not observers and (result := apply_tiny(op, inputs, mode)) is not None:
+        return result
 
     arrays = []
     backend: Any = None

@@ -10,7 +10,7 @@ from ..backends.dtypes import category
 from . import table
 from .dispatch import apply, connect
 from .modes import Mode, current
-from .node import Leaf, OpNode, next_id
+from .node import Leaf, OpNode, clock, next_id
 from .observer import notify, observers
 from .promotion import as_operand, common_backend, promote
 from .source import explain, user_site
@@ -20,12 +20,6 @@ from .views import adopt, catch_up
 if TYPE_CHECKING:
     from ..ops.tensor import Tensor
     from .op import Op
-
-
-class clock:
-    """When the latest write happened, in node ids. Backward need not check the versions of any younger node."""
-
-    latest_write = 0
 
 
 def mark_written(tensor: TensorBase, writer: str) -> None:

@@ -23,6 +23,12 @@ next_id = itertools.count(1).__next__
 """Ids only increase, so they also say what happened first."""
 
 
+class clock:
+    """When the latest write happened, in node ids. Backward need not check the versions of any younger node."""
+
+    latest_write = 0
+
+
 class Scope:
     """One call of a module or of a composite function. Pictures fold the nodes of a scope into one box."""
 

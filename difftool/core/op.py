@@ -109,6 +109,7 @@ class Op:
         self.write = write
         self.shown = dict(shown or {})
         self.plans: dict[int, Plan | None] = {}
+        self.shortcuts: dict[int, Any] | None = None  # See `shortcut`.
         if unknown := self.differentiable - set(self.inputs):
             raise ValueError(f"{name}: there is a derivative for {min(unknown)!r}, but the inputs are {inputs!r}")
         if several and (residuals or any("out" in rule.reads for rule in self.vjp)):
@@ -182,6 +183,7 @@ def elementwise(
         name, inputs, _by_formula, kind="elementwise", promotion=promotion, exempt=exempt, key=key, register=register
     )
     op.formula, op.derivatives, op.differentiable = formula, gradients, set(gradients)
+    op.shortcuts = {} if len(formula.inputs) <= 2 else None
     op.shown = {"out": result, **(derivatives or {})}
     return op
 

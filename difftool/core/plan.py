@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
-from ..backends.backend import quiet
 from ..backends.formula import Formula, combine
 from . import table
 from .node import Hub, Node, OpNode, Output
@@ -19,9 +17,6 @@ if TYPE_CHECKING:
     from ..ops.tensor import Tensor
     from .backward import Walk
     from .op import Op
-
-
-_as_scalar = itemgetter(())  # NumPy's scalars are ten times as quick as its 0-d arrays.
 
 
 class Plan:
@@ -69,8 +64,6 @@ class FormulaPlan(Plan):
                 operands.append(node.dtype.type(node.inputs[slot]))
             else:
                 operands.append(kept.array if kept.source is None else kept.source.read(walk))
-        if not node.shape and (function := node.backend.direct[self.formula]):
-            return quiet.copy().run(function, *map(_as_scalar, operands))
         return node.backend.evaluate(self.formula, operands, grad if node in walk.owned else None)
 
     def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:

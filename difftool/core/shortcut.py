@@ -1,12 +1,14 @@
-"""`dispatch.apply`, written out straight for the commonest case: one or two tiny floats in an element-wise op.
+"""Dispatch and the backward step, written out straight for element-wise ops on one or two tiny floats.
 
-There Python's own overhead is nearly all the cost, and this takes about half of it away. It adds no behaviour, and the
-tests hold it to the same results and the same graph, so skip it on a first reading.
+There Python's own overhead is nearly all the cost, and this takes about half of it away. It adds no behaviour: the
+tests hold it to the same bits and the same graph as the long way round. Skip it on a first reading.
 """
 
 from __future__ import annotations
 
-import sys
+from collections.abc import Iterator
+from operator import add
+from sys import _getframe
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -14,13 +16,19 @@ import numpy as np
 
 from ..backends.backend import quiet
 from . import table
-from .node import Leaf, OpNode, next_id, prune_consumers
-from .saved import save
+from .node import Leaf, OpNode, clock, next_id, prune_consumers
+from .observer import backward_observers
+from .plan import FormulaPlan
+from .saved import Saved
 from .source import OWN_FOLDERS
-from .tensor import TensorBase
+from .tensor import TensorBase, Version
 
 if TYPE_CHECKING:
+    from ..backends.backend import Backend
+    from ..backends.formula import Formula
     from ..ops.tensor import Tensor
+    from .backward import Walk
+    from .freeing import Freed
     from .modes import Mode
     from .op import Op
 
@@ -29,62 +37,95 @@ MAX_SIZE = 8000
 
 _SINGLE, _DOUBLE = np.dtype("float32"), np.dtype("float64")
 _NO_OPTIONS: dict[str, Any] = {}
-_new = object.__new__
+_new, _asarray = object.__new__, np.asarray
+
+# What kind of call it is, as bits. The lowest two say which inputs are tracked.
+_FIRST_IS_NUMBER, _SECOND_IS_NUMBER, _SCALAR = 4, 8, 16
+
+
+class ScalarPlan(FormulaPlan):
+    """For a 0-d node, whose step can run on NumPy's scalars. They are ten times as quick as its 0-d arrays."""
+
+    function: Any
+
+
+def _bare(formula: Formula, backend: Backend) -> Any:
+    """The formula for scalars or arrays, or None if the two could differ in the last bit."""
+    if any(symbol in formula.text for symbol in ("**", "%", "//")):
+        return None
+    return formula.function(backend.formula_functions())
+
+
+def _prepare(op: Op, kind: int, count: int, backend: Backend) -> tuple[Any, Any, list[int], list[int]]:
+    """For one kind of call: the forward function, the plan, the positions of tensors, and the slots to save."""
+    assert op.formula is not None and op.shortcuts is not None
+    plan = op.plan(kind & 3, count)
+    if isinstance(plan, FormulaPlan) and kind & _SCALAR and (function := _bare(plan.formula, backend)):
+        plan = ScalarPlan(op, plan.positions, count)
+        plan.function = function
+    tensors = [position for position in range(count) if not kind & _FIRST_IS_NUMBER << position]
+    slots = [slot for slot in plan.reads if slot == count or slot in tensors] if plan else []
+    prepared = op.shortcuts[kind] = _bare(op.formula, backend), plan, tensors, slots
+    return prepared
 
 
 def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
-    """The op's result, or None if this is not that case."""
-    if mode.levels or mode.checkpointing or mode.held is not None:
+    """What `dispatch.apply` would give, or None if this is not that case."""
+    if mode.levels or mode.checkpointing or mode.held or mode.saved_hooks:
         return None
-    # `x` is a tensor. `y` is the other operand, on either side: a tensor, a number, or nothing.
-    x: Any = inputs[0]
-    y: Any = inputs[1] if len(inputs) == 2 else None
-    swapped = type(x) is float or type(x) is int
-    if swapped:
-        x, y = y, x
+    x, y = inputs[0], inputs[-1]
+    count = len(inputs)
+    kind = 0
+    if type(x) is float or type(x) is int:
+        kind, x, y = _FIRST_IS_NUMBER, y, x
+    elif type(y) is float or type(y) is int:
+        kind = _SECOND_IS_NUMBER
     if not isinstance(x, TensorBase) or x._view is not None or x._donated:
         return None
     a, backend = x._array, x._backend
-    dtype, size = a.dtype, a.size
-    tracked = x._node is not None and x._node.tracked
-    if swapped:
-        tracked = tracked << 1
-    if isinstance(y, TensorBase):
-        b = y._array
-        if y._view is not None or y._donated or y._backend is not backend or b.dtype is not dtype:
+    dtype, size, shape = a.dtype, a.size, a.shape
+    if x._node is not None and x._node.tracked and mode.grad:
+        kind += 2 if kind == _FIRST_IS_NUMBER else 1
+    if count == 2 and kind < _FIRST_IS_NUMBER:
+        if not isinstance(y, TensorBase) or y._view is not None or y._donated or y._backend is not backend:
             return None
-        size *= b.size
-        if y._node is not None and y._node.tracked:
-            tracked += 2
-    elif type(y) is float or type(y) is int or len(inputs) == 1:
-        b = y
-    else:
+        if y._node is not None and y._node.tracked and mode.grad:
+            kind += 2
+        y = y._array
+        if y.dtype is not dtype:
+            return None
+        if y.shape != shape:
+            size, shape = size * y.size, None
+        elif not shape:
+            y = y[()]
+    if size > MAX_SIZE or (dtype is not _SINGLE and dtype is not _DOUBLE) or not backend.is_host:
         return None
-    function = backend.direct[op.formula]
-    if size > MAX_SIZE or (dtype is not _SINGLE and dtype is not _DOUBLE) or function is None:
-        return None
+    if shape == ():
+        a = a[()]
+        kind += _SCALAR
 
-    if not a.ndim:  # NumPy's scalars are ten times as quick as its 0-d arrays.
-        a, b = a[()], b if b is y or b.ndim else b[()]
+    function, plan, tensors, slots = op.shortcuts.get(kind) or _prepare(op, kind, count, backend)  # type: ignore[union-attr]
+    if function is None:
+        return None
     try:
-        if y is None:
-            array = quiet.copy().run(function, a)[0]
+        if count == 1:
+            (array,) = quiet.copy().run(function, a)
+        elif kind & _FIRST_IS_NUMBER:
+            (array,) = quiet.copy().run(function, y, a)
         else:
-            array = (quiet.copy().run(function, b, a) if swapped else quiet.copy().run(function, a, b))[0]
+            (array,) = quiet.copy().run(function, a, y)
     except (ValueError, TypeError, OverflowError):
         return None  # The long way round explains it.
 
     result = _new(table.Tensor)
-    result._array = array
+    result._array = array = _asarray(array)
     result._backend = backend
     result._node = result._grad = result._version = result._view = result._tangents = result._recipe = None
     result._donated = False
-    if not (tracked and mode.grad):
+    if plan is None:
         return result
-    count = len(inputs)
-    plan = op.plans.get(tracked | 1 << count) or op.plan(tracked, count)
-    if plan is None or array.dtype is not dtype:
-        return result
+    if array.dtype is not dtype:
+        return None
 
     node = result._node = _new(OpNode)
     node.op = op
@@ -96,38 +137,83 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     node.grad = node.label = node.hooks = node.numbers = node.saved = node.freed = None
     node.consumers = []
     node.scope = mode.scope
-    node.shape = array.shape
+    node.shape = array.shape if shape is None else shape
     node.dtype = dtype
     node.value = array.item() if size == 1 else None
-    frame = sys._getframe(3)
-    while frame.f_code.co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
+    frame = _getframe(3)
+    while (code := frame.f_code).co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
         frame = frame.f_back
-    node.site = frame.f_code, frame.f_lasti
+    node.site = code, frame.f_lasti
 
-    node.inputs = parents = []
+    node.inputs = parents = [*inputs]
     depth = 0
-    for operand in inputs:
-        if operand is x or b is not y:
-            parent = operand._node
-            if parent is None:
-                parent = operand._node = Leaf(operand)
-            if parent.depth:
-                if parent.depth > depth:
-                    depth = parent.depth
-                parent.consumers.append(ref(node))
-                if len(parent.consumers) > 31:
-                    prune_consumers(parent)
-            elif operand._array.size == 1:
-                node.numbers = {**(node.numbers or _NO_OPTIONS), len(parents): operand._array.item()}  # type: ignore[dict-item]
-            operand = parent
-        parents.append(operand)
+    for position in tensors:
+        tensor = inputs[position]
+        parent = tensor._node
+        if parent is None:
+            parent = tensor._node = Leaf(tensor)
+        parents[position] = parent
+        if parent.depth:
+            if parent.depth > depth:
+                depth = parent.depth
+            consumers = parent.consumers
+            consumers.append(ref(node))
+            if len(consumers) > 31:
+                prune_consumers(parent)
+        elif tensor._array.size == 1:
+            if node.numbers is None:
+                node.numbers = {}
+            node.numbers[position] = tensor._array.item()
     node.depth = depth + 1
     node.id = next_id()
 
-    if plan.reads:
+    if slots:
         saved: list[Any] = [None] * (count + 1)
-        for slot in plan.reads:
-            kept = result if slot == count else inputs[slot]
-            if kept is not y or b is not y:
-                saved[slot], node.saved = save(kept, kept._array, mode), saved
+        for slot in slots:
+            tensor = result if slot == count else inputs[slot]
+            kept = saved[slot] = _new(Saved)
+            version = tensor._version
+            if version is None:
+                version = tensor._version = _new(Version)
+                version.count = 0
+            kept.version = version
+            kept.count = version.count
+            kept.array = tensor._array
+            kept.tangents = tensor._tangents
+            kept.source = None
+        node.saved = saved
     return result
+
+
+def skip_scalar_steps(walk: Walk, consumed: list[OpNode], freed: Freed) -> Iterator[OpNode]:
+    """The nodes of a walk in order, but for the plain 0-d ones, whose steps are run here on the way."""
+    if walk.on_tensors or walk.wanted is not None or walk.mode.held is not None or backward_observers:
+        yield from walk.order
+        return
+    pending, run, release = walk.pending, quiet.copy().run, not walk.retain_graph
+    for node in walk.order:
+        plan = node.plan
+        grad = pending.get(node)
+        if type(plan) is not ScalarPlan or grad is None or node.hooks or node.freed or node.id < clock.latest_write:
+            if isinstance(grad, np.generic):
+                pending[node] = _asarray(grad)
+            yield node
+            continue
+        del pending[node]
+        node.grad = float(grad)
+        inputs, saved = node.inputs, node.saved
+        operands = [grad[()] if type(grad) is np.ndarray else grad]
+        for slot in plan.reads:
+            kept = saved and saved[slot]
+            operands.append(kept.array[()] if kept else run(node.dtype.type, inputs[slot]))  # type: ignore[index]
+        for position, part in zip(plan.positions, run(plan.function, *operands)):
+            parent = inputs[position]
+            if type(part) is not parent.dtype.type:
+                part = run(parent.dtype.type, part)
+            pending[parent] = run(add, pending[parent], part) if parent in pending else part
+        if saved is not None and release:
+            consumed.append(node)
+            node.freed, node.dead, node.saved = freed, True, None
+    for leaf, grad in pending.items():
+        if isinstance(grad, np.generic):
+            pending[leaf] = _asarray(grad)

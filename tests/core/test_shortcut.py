@@ -1,0 +1,43 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import difftool as dt
+from difftool.core.dispatch import apply
+from difftool.core.node import Node, OpNode
+from difftool.core.observer import Observer
+from difftool.core.op import registry
+
+dt.nn  # noqa: B018  (declares the activations)
+OPS = [op for op in registry.values() if op.shortcuts is not None and op.trusted and not op.exempt]
+VALUES = [0.7, 0.0, -1e30, float("nan"), [0.3, -2.0], [[1.5], [float("inf")]]]
+
+
+def outcome(op, operands):
+    """Everything that can be seen of a call and its backward pass."""
+    inputs = [dt.tensor(x[0], dtype=x[1], requires_grad=x[2]) if isinstance(x, tuple) else x for x in operands]
+    try:
+        result = apply(op, *inputs)
+    except (RuntimeError, TypeError) as error:
+        return type(error)
+    seen = [result.dtype, result.shape, result._array.tobytes(), result.requires_grad]
+    if node := result.grad_fn:
+        assert all(hasattr(node, name) for name in (*Node.__slots__[:-1], *OpNode.__slots__))
+        seen += [node.op, node.depth, node.shape, node.dtype, node.site, repr((node.value, node.numbers))]
+        seen += [[type(each) for each in node.inputs], [each and each.array.tobytes() for each in node.saved or ()]]
+        (result * 1.3 + result).sum().backward()
+        seen += [repr(node.grad), node.freed is None, node.dead]
+        seen += [repr(x.grad.tolist()) for x in inputs if isinstance(x, dt.Tensor) and x.requires_grad]
+    return seen
+
+
+@pytest.mark.parametrize("op", OPS, ids=repr)
+def test_the_shortcut_and_the_long_way_agree(op):
+    tensors = list(itertools.product(VALUES, (dt.float32, dt.float64), (True, False)))
+    calls = list(itertools.product([*tensors, 0.1, 3], repeat=len(op.inputs)))
+    for index in np.random.default_rng(0).permutation(len(calls))[:150]:
+        short = outcome(op, calls[index])
+        with Observer():
+            assert outcome(op, calls[index]) == short, calls[index]
+    assert op.shortcuts
