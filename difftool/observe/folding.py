@@ -20,7 +20,7 @@ FoldKind: TypeAlias = Literal["module", "function", "backward", "repeat", "itera
 _NEVER_FOLDED = 12  # a graph with no more ops than this shows each of them, even if they repeat
 _MOST_ITEMS = 32  # more than this side by side are split into sections
 _MOST_ITERATIONS = 24  # a longer repeat opens into its first iteration, its last, and one fold for the rest
-_NESTED_LOOPS = 4
+_BODY_LENGTHS = (8, 64, math.inf, math.inf)
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +39,7 @@ class Fold:
     period: int = 1
     """For a repeat: how many of its items make one iteration."""
     first: int = 1
-    """For a repeat: the number of its first iteration."""
+    """The number of an iteration, or of the first one in a repeat."""
     children: list[Item] | None = None
 
     @property
@@ -184,11 +184,9 @@ class Outline:
         return self._tokens.setdefault(description, len(self._tokens))
 
     def _with_repeats(self, items: list[Item]) -> list[Item]:
-        # Folding inner loops can make the iterations of an outer one alike, so look again.
-        for _ in range(_NESTED_LOOPS):
-            runs = find_runs([_token(item) for item in items])
-            if not runs:
-                break
+        # Short bodies first: folding inner loops can make the iterations of an outer one alike.
+        for longest in _BODY_LENGTHS:
+            runs = find_runs([_token(item) for item in items], longest)
             folded: list[Item] = []
             position = 0
             for run in runs:
@@ -232,7 +230,7 @@ class Outline:
                 fold = self._repeat(items, period, number)
                 fold.subtitle = f"#{number:,} to #{number + stop - start - 1:,}"
                 return fold
-            return items[0] if period == 1 else Fold("iteration", f"#{number:,}", repeat.subtitle, items)
+            return items[0] if period == 1 else Fold("iteration", f"#{number:,}", repeat.subtitle, items, first=number)
 
         if copies <= _MOST_ITERATIONS:
             bounds = list(range(copies + 1))

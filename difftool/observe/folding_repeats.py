@@ -1,5 +1,6 @@
 """Finds the stretches of a sequence that repeat back to back, as the body of a loop does."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -16,8 +17,10 @@ class Run(NamedTuple):
     extra: int
 
 
-def find_runs(tokens: Sequence[Hashable]) -> list[Run]:
+def find_runs(tokens: Sequence[Hashable], longest: float = math.inf) -> list[Run]:
     """The runs that are worth folding, left to right and not overlapping, in linear time.
+
+    No period is longer than `longest`.
 
     >>> find_runs("xabababay")
     [Run(start=1, period=2, copies=3, extra=1)]
@@ -32,7 +35,7 @@ def find_runs(tokens: Sequence[Hashable]) -> list[Run]:
         second = following[start]
         for _ in range(_PERIODS_TRIED):
             period = second - start
-            if start + 2 * period > len(tokens):
+            if period > longest or start + 2 * period > len(tokens):
                 break
             stop = max(second, matched.get(period, 0))
             while stop < len(tokens) and tokens[stop] == tokens[stop - period]:

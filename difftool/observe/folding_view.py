@@ -156,12 +156,12 @@ def first_views(outline: Outline) -> list[View]:
     """Candidates for the first view, each more open than the one before, up to about `LEGIBLE_BOXES` boxes."""
     opened: set[str] = set()
     views = [View(outline, opened)]
-    too_large: set[str] = set()
+    passed_over: set[str] = set()
     while True:
         view = views[-1]
         closed = [(len(view.around(box.frame)), box.fold) for box in view.boxes if box.fold]
         alone = sum(box.node.op != "leaf" for box in view.boxes) == 1
-        wanted = [(depth, fold) for depth, fold in closed if fold.key not in too_large and _invites(fold, alone)]
+        wanted = [(depth, fold) for depth, fold in closed if fold.key not in passed_over and _invites(fold, alone)]
         if not wanted:
             return views
         depth = min(depth for depth, _ in wanted)
@@ -177,14 +177,16 @@ def first_views(outline: Outline) -> list[View]:
                 opened |= keys
                 views.append(wider)
                 break
-        else:
-            too_large.add(level[0].key)
+        # Where not all of a level fit, the first stands as an example of the rest.
+        passed_over |= {fold.key for fold in level}
 
 
 def _invites(fold: Fold, alone: bool) -> bool:
     """Whether a fold is opened unasked. A layer keeps its parameters inside, and a long repeat says "×50"."""
     if fold.kind == "repeat":
-        return fold.copies <= 3
+        return alone or fold.copies <= 3
+    if fold.kind == "iteration":
+        return fold.first == 1
     if fold.kind == "module":
         return alone or any(isinstance(item, Fold) and item.kind == "module" for item in fold.items)
     return alone or fold.kind != "function"

@@ -6,7 +6,7 @@ from difftool.observe.recording import Recording
 from difftool.observe.values import Summary, Value, norm_of
 from difftool_widgets.wording import Json
 
-_MOST_NODES = 120
+_MOST_NODES = 40
 
 
 def graph_meaning(recording: Recording) -> Json:
@@ -30,7 +30,10 @@ def graph_meaning(recording: Recording) -> Json:
 
 def _brief(value: Value | None) -> Json | float | str | None:
     if isinstance(value, Summary):
-        return {"norm": _brief(norm_of(value))}
+        # A norm alone would miss a change of sign or order.
+        first = [cell for row in value.preview for cell in row][:4]
+        figures = {"norm": norm_of(value), "least": value.minimum, "greatest": value.maximum}
+        return {name: _brief(figure) for name, figure in figures.items()} | {"first": list(map(_brief, first))}
     if value is None:
         return None
-    return float(f"{value:.7g}") if math.isfinite(value) else str(value)
+    return float(f"{value:.6g}") if math.isfinite(value) else str(value)

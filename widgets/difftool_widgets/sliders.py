@@ -57,7 +57,8 @@ def _slider(name: str, given: Any) -> Json:
     if usable and len(parts) in (2, 3) and parts[0] < parts[1] and (len(parts) == 2 or parts[2] > 0):
         low, high = float(parts[0]), float(parts[1])
         step = float(parts[2]) if len(parts) == 3 else (high - low) / 100
-        return {"name": name, "value": low + (high - low) / 2 // step * step, "min": low, "max": high, "step": step}
+        middle = round(low + round((high - low) / 2 / step) * step, 12)
+        return {"name": name, "value": middle, "min": low, "max": high, "step": step}
     remedy = "Give a finite number, (low, high) or (low, high, step)."
     raise ValueError(explain("explore", f"cannot make a slider from {name}={given!r}", remedy))
 
