@@ -233,7 +233,7 @@ def test_showing_keeps_nothing_alive(no_cycle_collector):
     del y
     assert node() is None and not gc.isenabled()
     explorer._tell_holders()
-    assert "freed" in explorer._held_by
+    assert "freed" in explorer._held_by["text"]
 
 
 def test_any_graph_can_be_drawn_from_plain_nodes_and_groups():

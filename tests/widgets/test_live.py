@@ -58,7 +58,7 @@ def test_selection_and_open_folds_survive_the_next_training_step(watcher):
     loss = model(dt.ones(2, 3)).sum()
     watcher.refresh()
     assert watcher.recording["loss"].id == loss._node.id != first
-    assert "2.weight" in watcher.visible and "loss" in watcher._held_by
+    assert "2.weight" in watcher.visible and watcher._held_by["text"].startswith("`loss`")
 
 
 def test_only_the_newest_watcher_follows(watcher):

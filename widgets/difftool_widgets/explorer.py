@@ -46,7 +46,7 @@ class Explorer(anywidget.AnyWidget):
     quiz = traitlets.Bool(False, help="Whether each gradient is hidden until it is clicked.").tag(sync=True)
     _scene = traitlets.Dict().tag(sync=True)
     _message = traitlets.Unicode("").tag(sync=True)
-    _held_by = traitlets.Unicode("").tag(sync=True)
+    _held_by = traitlets.Dict().tag(sync=True)
 
     def __init__(
         self,
@@ -204,7 +204,10 @@ class Explorer(anywidget.AnyWidget):
 
     def _tell_holders(self) -> None:
         box = next((box for box in self._view.boxes if box.key == self.selected), None)
-        self._held_by = self._holders(box.node.id) if box and self._holders else ""
+        if box is None or box.node.op == "leaf" or self._holders is None:
+            self._held_by = {}
+        else:  # The answer names its box: while a cell runs, the browser's selection is ahead of ours.
+            self._held_by = {"key": box.key, "text": self._holders(box.node.id)}
 
     def _answer(self, _: object, request: Json, buffers: object) -> None:
         """Does what the browser cannot."""

@@ -10,8 +10,10 @@ from difftool.core.source import explain
 from difftool.core.tensor import TensorBase
 from difftool.observe import Recording, diagnose, live_node, record_module, snapshot
 from difftool_widgets.explorer import Explorer
+from difftool_widgets.wording import counted, size
 
 _MOST_COMPARED = 4
+_MOST_HOLDERS = 3
 
 
 def show(subject: Any, /, *more: Any, unfold: bool | str | Sequence[str] = False, **options: Any) -> Any:
@@ -57,7 +59,14 @@ def show(subject: Any, /, *more: Any, unfold: bool | str | Sequence[str] = False
 
 def held_by(node: Node | None) -> str:
     """What keeps a node alive, as the panel says it."""
-    return "nothing any more: it has been freed" if node is None else str(difftool.memory.why_alive(node))
+    if node is None:
+        return "nothing: it has been freed"
+    holders = difftool.memory.why_alive(node)
+    lines = [
+        f"`{holder.name}`, which keeps {counted(holder.nodes, 'node')} and {size(holder.bytes)}. {holder.advice}".strip()
+        for holder in holders[:_MOST_HOLDERS]
+    ]
+    return "\n".join(lines + [f"and {len(holders) - _MOST_HOLDERS:,} more"] * (len(holders) > _MOST_HOLDERS))
 
 
 def _recorded(recordings: dict[str, Recording], options: dict[str, Any]) -> Explorer:

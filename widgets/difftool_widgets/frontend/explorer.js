@@ -68,6 +68,7 @@ export class Explorer {
       this.#timeline.element,
     );
     this.element.addEventListener("keydown", (event) => this.#onKey(event));
+    this.element.addEventListener("fullscreenchange", () => requestAnimationFrame(actions.fit));
     this.#follow(canvas);
     this.#stepping = stopAt(this.#scene, model.get("step")) < this.#scene.stops.length - 1;
     this.#onScene();
@@ -216,7 +217,11 @@ export class Explorer {
   #card() {
     const [scene, heldBy] = [this.#scene, this.#model.get("_held_by")];
     const chosen = [...scene.boxes, ...scene.frames].find(({ key }) => key === this.#model.get("selected"));
-    if (chosen) return heldBy ? [...chosen.card, { kind: "fact", name: "held by", text: heldBy }] : chosen.card;
+    if (chosen && heldBy.text && heldBy.key === chosen.key) {
+      // Right under the source line, where a long card cannot push it out of sight.
+      return chosen.card.toSpliced(2, 0, { kind: "fact", name: "held by", text: heldBy.text });
+    }
+    if (chosen) return chosen.card;
     const stepper = scene.stops.length > 1 ? " Press ▶ to replay, or step with the ← and → keys." : "";
     return scene.boxes.length ? [...scene.overview, { kind: "note", text: `Click a box for its details.${stepper}` }] : [];
   }

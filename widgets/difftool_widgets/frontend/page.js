@@ -10,7 +10,7 @@ class PageModel {
   /** @param {{ state: Traits, scenes: Scene[] }} saved */
   constructor({ state, scenes }) {
     this.#scenes = scenes;
-    this.#traits = { ...state, _scene: scenes[0], _message: "", _held_by: "" };
+    this.#traits = { ...state, _scene: scenes[0], _message: "", _held_by: {} };
   }
 
   /** @template {keyof Traits} Name @param {Name} name */

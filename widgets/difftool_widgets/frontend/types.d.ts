@@ -144,7 +144,7 @@ interface Traits {
   _history: { nodes: number; saved: Series; stopped: boolean } | undefined;
   _scene: Scene;
   _message: string;
-  _held_by: string;
+  _held_by: { key?: string; text?: string };
 }
 
 type Question =

@@ -52,7 +52,6 @@ export class Viewport {
     const [left, top] = [this.#x + x * scale, this.#y + y * scale];
     const inside = left >= 0 && top >= 0 && left + width * scale <= room.width && top + height * scale <= room.height;
     if (!room.width || (inside && scale === this.#scale)) return;
-    this.moved = true;
     // Of something larger than the canvas, the top left shows.
     const spare = [room.width - width * scale, room.height - height * scale].map((gap) => Math.max(gap / 2, EDGE));
     this.#place(spare[0] - x * scale, spare[1] - y * scale, scale);
