@@ -16,6 +16,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from . import _lacking
 from ._version import __version__ as __version__
 from .backends import dtypes as _dtypes
 from .backends.devices import device as device
@@ -33,6 +34,7 @@ from .core.modes import is_grad_enabled as is_grad_enabled
 from .core.modes import no_grad as no_grad
 from .core.modes import set_grad_enabled as set_grad_enabled
 from .ops.arithmetic import *
+from .ops.arranging import *
 from .ops.comparison import *
 from .ops.construction import *
 from .ops.conversion import *
@@ -43,6 +45,7 @@ from .ops.einstein import *
 from .ops.extremes import *
 from .ops.gathering import *
 from .ops.history import *
+from .ops.indexing import *
 from .ops.joining import *
 from .ops.limits import *
 from .ops.linear_algebra import *
@@ -77,6 +80,10 @@ _PACKAGES = (
 _FORWARDS = {
     "save": "difftool._serialization",
     "load": "difftool._serialization",
+    "define_elementwise": "difftool.autograd",
+    "define_op": "difftool.autograd",
+    "is_anomaly_enabled": "difftool.autograd._anomaly",
+    "vmap": "difftool.func",
     "get_num_threads": "difftool.backends.cpu.threads",
     "set_num_threads": "difftool.backends.cpu.threads",
     "record": "difftool.observe",
@@ -95,7 +102,7 @@ def __getattr__(name: str) -> _typing.Any:
     if name in _FORWARDS:
         value = globals()[name] = getattr(_importlib.import_module(_FORWARDS[name]), name)
         return value
-    raise AttributeError(f"module 'difftool' has no attribute {name!r}")
+    raise _lacking.error(__name__, name)
 
 
 def __dir__() -> list[str]:

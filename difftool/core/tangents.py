@@ -24,14 +24,15 @@ class Tangents(dict["Level", "Tensor"]):
 
 
 class Level:
-    def __init__(self) -> None:
+    def __init__(self, outer: tuple[Level, ...]) -> None:
+        self.outer = outer
         self.holders: weakref.WeakValueDictionary[int, Tangents] = weakref.WeakValueDictionary()
 
 
 @contextmanager
 def new_level() -> Iterator[Level]:
     """Open a level inside those that are open. Its tangents go when it closes."""
-    level = Level()
+    level = Level(current.mode.levels)
     try:
         with switched(levels=(*current.mode.levels, level)):
             yield level

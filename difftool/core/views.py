@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from .donation import is_spent
 from .modes import Mode, switched
-from .tensor import TensorBase, share
+from .tensor import TensorBase, share, wrap
 
 if TYPE_CHECKING:
+    from ..backends.namespace import Array, Namespace, Shape
     from ..ops.tensor import Tensor
     from .op import Op
 
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 class Step:
     """One view op on the way from a base to a view."""
 
-    __slots__ = ("before", "index", "op", "options")
+    __slots__ = ("before", "index", "op", "options", "shape")
 
-    def __init__(self, before: Step | None, op: Op, options: dict[str, Any], index: int | None) -> None:
-        self.before, self.op, self.options = before, op, options
+    def __init__(self, before: Step | None, op: Op, options: dict[str, Any], index: int | None, shape: Shape) -> None:
+        self.before, self.op, self.options, self.shape = before, op, options, shape
         self.index = index  # Which result, for an op with several.
 
     def path(self) -> list[Step]:
@@ -34,24 +35,38 @@ class Step:
         from .dispatch import apply  # Dispatch needs this module too.
 
         for step in self.path():
-            result: Any = apply(step.op, tensor, **step.options)
+            others = [wrap(each, tensor._backend) for each in step._others(tensor._backend.xp, tensor._array)]
+            result: Any = apply(step.op, tensor, *others, **step.options)
             tensor = result if step.index is None else result[step.index]
         return tensor
+
+    def replay_on_array(self, xp: Namespace, array: Array) -> Array:
+        for step in self.path():
+            result = step.op.forward(xp, array, *step._others(xp, array), **step.options)
+            array = result if step.index is None else result[step.index]
+        return array
+
+    def _others(self, xp: Namespace, array: Array) -> list[Array]:
+        """An op such as `view_as` reads only the shape of its other inputs, and the result's own shape will do."""
+        return [xp.broadcast_to(xp.zeros((), array.dtype), self.shape) for _ in self.op.inputs[1:]]
 
 
 class View:
     """How a view was taken from its base, which is never itself a view."""
 
-    __slots__ = ("_base", "count", "step", "with_grad")
+    __slots__ = ("_array", "_base", "count", "step", "with_grad")
 
     def __init__(self, base: Tensor, step: Step, count: int, with_grad: bool) -> None:
-        self._base, self.step = base, step
+        self._base, self._array, self.step = base, base._array, step
         self.count = count  # The version that the view's history describes.
         self.with_grad = with_grad  # False if it was taken under `no_grad`.
 
     @property
     def base(self) -> Tensor:
-        base: Tensor = self._base.__dict__["_heir"] if is_spent(self._base) else self._base
+        """A base that was donated, or that changed its shape in place, has left an heir to stand for it."""
+        base = self._base
+        while (is_spent(base) or base._array is not self._array) and base.__dict__.get("_heir") is not None:
+            base = base.__dict__["_heir"]
         return base
 
 
@@ -62,7 +77,7 @@ def mark_view(op: Op, source: Tensor, options: dict[str, Any], results: Sequence
     for index, result in enumerate(results):
         result._version = version
         if op.differentiable:  # `detach` shares the memory, and nothing else.
-            step = Step(outer and outer.step, op, options, index if op.several else None)
+            step = Step(outer and outer.step, op, options, index if op.several else None, result._array.shape)
             with_grad = mode.grad and (outer is None or outer.with_grad)
             result._view = View(outer.base if outer else source, step, version.count, with_grad)
 
@@ -77,8 +92,10 @@ def catch_up(tensor: TensorBase) -> None:
         return
     view.count = version.count
     base = view.base
-    if base._tangents or (view.with_grad and base._node is not None and base._node.tracked):
-        with switched(grad=view.with_grad, within="view", checkpointing=False):
+    if base._tangents or tensor._tangents or (view.with_grad and base._node is not None and base._node.tracked):
+        # Whatever the mode is just now, the view gets all the history that its base has.
+        levels = max(((*level.outer, level) for level in base._tangents or ()), key=len, default=())
+        with switched(grad=view.with_grad, levels=levels, within="view", checkpointing=False):
             adopt(tensor, view.step.replay(base))
 
 

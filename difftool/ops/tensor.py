@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self, SupportsIndex, cast, overload
 
+from .._lacking import LackingMethods
 from ..backends import devices, dtypes
-from .arguments import axis
+from ..core.source import explain
+from ..core.tensor import TensorBase, alias
+from .arguments import require_tensors
 from .arithmetic import ArithmeticMethods
+from .arranging import ArrangingMethods
 from .comparison import ComparisonMethods
+from .construction import legacy
 from .conversion import ConversionMethods
+from .copying import CopyingMethods
 from .creation import CreationMethods
 from .cumulative import CumulativeMethods
 from .distances import DistanceMethods
@@ -20,12 +27,14 @@ from .history import HistoryMethods
 from .in_place import InPlaceMethods
 from .indexing import IndexingMethods
 from .joining import JoiningMethods
+from .layout import address_of, element_strides, owner_of
 from .linear_algebra import LinearAlgebraMethods
 from .operators import OperatorMethods
 from .printing import PrintingMethods
 from .products import ProductMethods
 from .random import RandomMethods
 from .reduction import ReductionMethods
+from .requirements import existing_axis
 from .rounding import RoundingMethods
 from .selection import SelectionMethods
 from .shape import ShapeMethods
@@ -34,19 +43,48 @@ from .sorting import SortingMethods
 from .statistics import StatisticsMethods
 from .transcendental import TranscendentalMethods
 
-__all__ = ["Size", "Tensor"]
+__all__ = ["Size", "Tensor", "is_floating_point", "is_tensor", "numel"]
 
 
 class Size(tuple[int, ...]):
-    """A tensor's shape."""
+    """A tensor's shape: a tuple of ints."""
 
     __slots__ = ()
 
     def numel(self) -> int:
         return math.prod(self)
 
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, key: slice) -> Size: ...
+    def __getitem__(self, key: Any) -> Any:
+        found = tuple.__getitem__(self, key)
+        return Size(found) if type(key) is slice else found
+
+    def __add__(self, other: tuple[Any, ...]) -> Size:  # type: ignore[override]
+        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: tuple[Any, ...]) -> Size:
+        return Size((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
     def __repr__(self) -> str:
         return f"difftool.Size({list(self)})"
+
+
+def is_tensor(obj: object) -> bool:
+    return isinstance(obj, TensorBase)
+
+
+def numel(input: Tensor) -> int:
+    """How many elements the tensor has."""
+    require_tensors("numel", input)
+    return cast(int, input._array.size)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    require_tensors("is_floating_point", input)
+    return cast(bool, input._array.dtype.kind == "f")
 
 
 class Tensor(
@@ -70,24 +108,47 @@ class Tensor(
     IndexingMethods,
     JoiningMethods,
     GatheringMethods,
+    ArrangingMethods,
     InPlaceMethods,
     RandomMethods,
     ConversionMethods,
     PrintingMethods,
+    CopyingMethods,
     HistoryMethods,
+    LackingMethods,
 ):
-    """An array of numbers that remembers how it was computed."""
+    """An array of numbers that remembers how it was computed. Make one with `difftool.tensor`.
+
+    `Tensor(data)` is the old spelling, which always gives the default float type; `Tensor(2, 3)` is `empty(2, 3)`.
+    """
 
     __slots__ = ()
     __hash__ = object.__hash__
     __array_priority__ = 1000  # Makes `array * tensor` our op rather than NumPy's.
+    __module__ = "difftool"
+
+    numel = nelement = numel
+    is_floating_point = is_floating_point
+
+    def __new__(cls, *args: Any, device: devices.DeviceLike | None = None) -> Self:
+        like = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
+        made = legacy(dtypes.get_default_dtype() if like is None else like.dtype, args, device)
+        if cls is Tensor:
+            return cast(Self, made)
+        if made.requires_grad:
+            raise RuntimeError(explain(cls.__name__, "a subclass of Tensor cannot take over a history", "Detach it."))
+        return cast(Self, alias(made, cls))
+
+    def new(self, *args: Any, device: devices.DeviceLike | None = None) -> Tensor:
+        """`Tensor(...)`, in this tensor's dtype and on its device."""
+        return legacy(self.dtype, args, device or self.device)
 
     @property
     def shape(self) -> Size:
         return Size(self._array.shape)
 
     @property
-    def ndim(self) -> int:
+    def ndim(self) -> builtins.int:
         return len(self._array.shape)
 
     @property
@@ -99,28 +160,76 @@ class Tensor(
         return self._backend.device
 
     @property
-    def T(self) -> Tensor:
-        return self.permute(range(self.ndim)[::-1])
+    def is_cuda(self) -> builtins.bool:
+        return self._backend.device.type == "cuda"
 
     @property
-    def mT(self) -> Tensor:
-        return self.transpose(-2, -1)
+    def is_cpu(self) -> builtins.bool:
+        return self._backend.device.type == "cpu"
 
-    def size(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self.shape[axis("size", dim, self.ndim)]
+    @property
+    def itemsize(self) -> builtins.int:
+        return self.dtype.itemsize
 
-    def dim(self) -> int:
-        return self.ndim
+    @property
+    def nbytes(self) -> builtins.int:
+        return self.numel() * self.itemsize
 
-    def numel(self) -> int:
-        return self.shape.numel()
+    @property
+    def _base(self) -> Tensor | None:
+        """The tensor that this one is a view of."""
+        return None if self._view is None else self._view.base
 
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("len() of a 0-d tensor")
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or the size of one dimension."""
+        return self.shape if dim is None else self.shape[existing_axis("size", dim, self.ndim)]
+
+    def dim(self) -> builtins.int:
+        return len(self._array.shape)
+
+    ndimension = dim
+
+    def element_size(self) -> builtins.int:
+        """How many bytes an element takes."""
+        return self.dtype.itemsize
+
+    @overload
+    def stride(self, dim: None = None) -> tuple[builtins.int, ...]: ...
+    @overload
+    def stride(self, dim: builtins.int) -> builtins.int: ...
+    def stride(self, dim: builtins.int | None = None) -> Any:
+        """How many elements apart in memory two neighbours are, along each dimension or along one."""
+        strides = element_strides(self._array)
+        return strides if dim is None else strides[existing_axis("stride", dim, self.ndim)]
+
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element."""
+        return address_of(self._array)
+
+    def storage_offset(self) -> builtins.int:
+        """How many elements into its memory the tensor starts."""
+        return (address_of(self._array) - address_of(owner_of(self._array))) // self.itemsize
+
+    def __len__(self) -> builtins.int:
+        if not self._array.ndim:
+            raise TypeError(explain("len", "len() of a 0-d tensor", "Use .numel(), or .item() for its number."))
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        if not self.ndim:
-            raise TypeError("iteration over a 0-d tensor")
+        if not self._array.ndim:
+            raise TypeError(explain("iter", "iteration over a 0-d tensor", "Use .item() for its number."))
         return iter(self.unbind())
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self._array.ndim else self
+
+    def __contains__(self, element: Tensor | builtins.float) -> builtins.bool:
+        return bool(self.eq(element).any())
+
+    def __dir__(self) -> list[str]:
+        inherited = {name for cls in type(self).__mro__ if cls is not LackingMethods for name in vars(cls)}
+        return sorted({*inherited, *vars(self)})

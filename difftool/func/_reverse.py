@@ -1,0 +1,175 @@
+"""The transforms that run a backward pass."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..autograd._inputs import stand_in
+from ..autograd._jacobians import basis, join
+from ..core import differentiate
+from ..core.backward import sorted_graph
+from ..core.modes import current, enable_grad, switched
+from ..core.node import Node
+from ..core.source import explain
+from ..core.tangents import set_tangent
+from ..core.tensor import alias
+from ..core.views import catch_up
+from ..ops.creation import zeros_like
+from ..ops.tensor import Tensor
+from ._arguments import Argnums, of_chosen, split_aux
+from ._trees import float_tensors, leaves, map_tensors, matching_leaves, rebuild
+
+
+def grad_and_value(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """Like `grad`, but the new function gives (gradient, value), or (gradient, (value, aux))."""
+
+    @functools.wraps(func, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        tape = _Tape("grad", *of_chosen("grad", func, argnums, args, kwargs), has_aux)
+        if not isinstance(tape.result, Tensor) or tape.result.dim():
+            got = f"shape {tuple(tape.result.shape)}" if isinstance(tape.result, Tensor) else type(tape.result).__name__
+            problem = f"the function must return a scalar tensor, but gave {got}"
+            raise RuntimeError(explain("grad", problem, "Reduce it with .sum(), or use vjp or jacrev."))
+        gradient = tape.pull(tape.outputs, list(basis(tape.result)), retain_graph=False)
+        value = tape.release(tape.result)
+        return rebuild(tape.primals, gradient), (value, tape.release(tape.aux)) if has_aux else value
+
+    return transformed
+
+
+def grad(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """The function that gives the gradient of scalar `func` with respect to the arguments at `argnums`.
+
+    With `has_aux`, `func` returns (value, aux), and the new function (gradient, aux).
+
+    >>> import difftool as dt
+    >>> grad(lambda w, x: (w["a"] * x).sum())({"a": dt.tensor(2.0)}, dt.ones(3))
+    {'a': tensor(3.)}
+    """
+
+    @functools.wraps(func, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        gradient, value = grad_and_value(func, argnums, has_aux)(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return transformed
+
+
+def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`func(*primals)`, and a function from a gradient of that result to the gradient of each primal.
+
+    >>> import difftool as dt
+    >>> y, pull_back = vjp(dt.exp, dt.zeros(2))
+    >>> pull_back(dt.tensor([1.0, 2.0]))
+    (tensor([1., 2.]),)
+    """
+    tape = _Tape("vjp", lambda chosen: func(*chosen), primals, has_aux)
+
+    def pull_back(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
+        seeds = matching_leaves("vjp", tape.result, cotangents, "the cotangents and the function's result")
+        with switched(grad=current.mode.grad if create_graph is None else create_graph):
+            return rebuild(primals, tape.pull(tape.outputs, float_tensors("vjp", "cotangents", seeds), retain_graph))
+
+    result = tape.release(tape.result)
+    return (result, pull_back, tape.release(tape.aux)) if has_aux else (result, pull_back)
+
+
+def jacrev(
+    func: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False, chunk_size: int | None = None
+) -> Callable[..., Any]:
+    """The function that gives the Jacobian of `func`, by one backward pass for each element of its result.
+
+    The passes run one at a time, which is within any `chunk_size`.
+    """
+    if chunk_size is not None and chunk_size < 1:
+        raise ValueError(explain("jacrev", "chunk_size should be greater than 0"))
+
+    @functools.wraps(func, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        tape = _Tape("jacrev", *of_chosen("jacrev", func, argnums, args, kwargs), has_aux)
+        blocks = []
+        for y in tape.outputs:
+            rows = [tape.pull([y], [seed], retain_graph=True) for seed in basis(y)]
+            block = [join([row[i] for row in rows], y, x, 0) for i, x in enumerate(tape.inputs)]
+            blocks.append(rebuild(tape.primals, block))
+        jacobian = rebuild(tape.result, blocks)
+        return (jacobian, tape.release(tape.aux)) if has_aux else jacobian
+
+    return transformed
+
+
+class _Tape:
+    """One run of a function on fresh variables. The caller sees only the history that matters outside."""
+
+    def __init__(self, name: str, func: Callable[[Any], Any], primals: Any, has_aux: bool) -> None:
+        self.primals = primals
+        self.keeps_history = current.mode.grad
+        self.inputs = [stand_in(each) for each in float_tensors(name, "inputs", primals)]
+        self.own_leaves = {each.requires_grad_()._node for each in self.inputs if not each.requires_grad}
+        # The function gets twins, so that a write to one leaves the node in `inputs` as it is.
+        with enable_grad():
+            self.result, self.aux = split_aux(name, func(rebuild(primals, map(_twin, self.inputs))), has_aux)
+        self.outputs = float_tensors(name, "function's results", self.result)
+        self.is_nested = bool(self._seen_outside(self.outputs))
+
+    def pull(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor], retain_graph: bool) -> list[Tensor]:
+        live = [i for i, output in enumerate(outputs) if output.requires_grad]
+        if not live:
+            return [zeros_like(each) for each in self.inputs]
+        # Tangents can have a history that their primals lack.
+        mode, outer = current.mode, self.is_nested or any(seed.requires_grad for seed in seeds)
+        create_graph = mode.grad and (outer or bool(mode.levels))
+        found = differentiate.grad(
+            [outputs[i] for i in live],
+            self.inputs,
+            [seeds[i] for i in live],
+            retain_graph or create_graph or self.is_nested,
+            create_graph,
+            allow_unused=True,
+        )
+        filled = [zeros_like(input) if each is None else each for input, each in zip(self.inputs, found)]
+        return list(self.release(filled, mode.grad))
+
+    def release(self, tree: Any, keeps_history: bool | None = None) -> Any:
+        """The tree, without any history that leads only to this tape's own variables."""
+        keep = self.keeps_history if keeps_history is None else keeps_history
+        tensors = _with_tangents(each for each in leaves(tree) if isinstance(each, Tensor))
+        outside = self._seen_outside(tensors) if keep else set()
+
+        def released(tensor: Tensor) -> Tensor:
+            if not tensor._tangents and (not tensor.requires_grad or tensor._node in outside):
+                return tensor
+            twin = _twin(tensor) if tensor._node in outside else tensor.detach()
+            for level, tangent in (tensor._tangents or {}).items():
+                set_tangent(twin, level, released(tangent))
+            return twin
+
+        return map_tensors(released, tree)
+
+    def _seen_outside(self, tensors: Iterable[Tensor]) -> set[Node]:
+        """The nodes behind these tensors from which a gradient can reach a leaf that is not this tape's own."""
+        roots = [each._node for each in tensors if each.requires_grad and each._node is not None]
+        order = sorted_graph(roots)
+        ends = [*roots, *(parent for node in order for parent in node.parents)]
+        outside = {node for node in ends if not node.depth and node not in self.own_leaves}
+        for node in reversed(order):
+            if not outside.isdisjoint(node.parents):
+                outside.add(node)
+        return outside
+
+
+def _twin(tensor: Tensor) -> Tensor:
+    """Another name for a tensor: its memory, node and tangents."""
+    twin = alias(tensor)
+    twin._node, twin._tangents = tensor._node, tensor._tangents
+    return twin
+
+
+def _with_tangents(tensors: Iterable[Tensor]) -> list[Tensor]:
+    found = list(tensors)
+    for tensor in found:  # It grows as we go.
+        catch_up(tensor)
+        found += (tensor._tangents or {}).values()
+    return found
