@@ -54,9 +54,7 @@ def gradcheck(
     if check_batched_grad or check_batched_forward_grad:
         raise NotImplementedError(explain("gradcheck", "difftool has no batched gradients to check"))
     if not (check_forward_ad or check_backward_ad):
-        raise AssertionError(
-            explain("gradcheck", "at least one of check_forward_ad and check_backward_ad must be True")
-        )
+        raise AssertionError(explain("gradcheck", "check_forward_ad and check_backward_ad cannot both be False"))
     with enable_grad():
         check = _Check(func, _as_tuple(inputs), fast_mode)
         expected = check.by_differences(eps)

@@ -1,7 +1,7 @@
 """Jacobians, Hessians and their products with vectors, for functions of a tensor or a tuple of tensors.
 
-Results have no history unless `create_graph` is set. An output that does not depend on an input gives zeros, or an error
-if `strict` is set. `difftool.func` offers the same as transforms that nest.
+Results have no history unless `create_graph` is set. An output that does not depend on an input gives zeros, or an
+error if `strict` is set. `difftool.func` offers the same as transforms that nest.
 """
 
 from __future__ import annotations

@@ -23,8 +23,9 @@ def vmap(
 ) -> Callable[..., Any]:
     """The function that applies `func` to each slice of its arguments along `in_dims`, and stacks the results.
 
-    It is a loop, so it is right for any function and any `chunk_size`, and no faster than the loop. An `in_dims` of None
-    passes an argument whole. `randomness` says what a random op does: "error", the "same" for each slice, or "different".
+    It is a loop, so it is right for any function and any `chunk_size`, and no faster than the loop. An `in_dims` of
+    None passes an argument whole. `randomness` says what a random op does: "error", draw the "same" numbers for each
+    slice, or "different" ones.
 
     >>> import difftool as dt
     >>> vmap(dt.func.grad(lambda x: x * x))(dt.tensor([1.0, 2.0, 3.0]))

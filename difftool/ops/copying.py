@@ -1,4 +1,4 @@
-"""`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that shared memory when they were copied together share it after."""
+"""`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that share memory, and are copied together, share it after."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Picking and placing elements by one index tensor. Each is the op of `x[key]`, or of `x[key] = values`, with its key."""
+"""Picking and placing elements by one index tensor. Each is `x[key]` or `x[key] = values`, for some key."""
 
 from __future__ import annotations
 

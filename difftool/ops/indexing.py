@@ -163,7 +163,7 @@ def _values_for(op: str, input: Tensor, value: Any, *, casts: bool) -> Any:
 def _index_put(run: Any, input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool) -> Any:
     if not (isinstance(indices, tuple | list) and indices and all(isinstance(each, TensorBase) for each in indices)):
         raise TypeError(explain("index_put", "indices must be a tuple of tensors"))
-    view, pick, tensors = parse(
+    _, pick, tensors = parse(
         tuple(each if each.ndim else each.reshape(1) for each in indices), rank("index_put", input)
     )
     values = _values_for("index_put", input, values, casts=False)
