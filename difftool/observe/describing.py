@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from difftool import nn
 from difftool.autograd._function import FunctionPlan
 from difftool.backends.namespace import Array
 from difftool.core import source
@@ -14,14 +15,13 @@ from difftool.core.op import Op
 from difftool.core.recipes import Recipe
 from difftool.core.saved import Packed
 from difftool.core.tensor import TensorBase
-from difftool.nn import Parameter
 from difftool.observe.module_paths import Member, ModulePaths
 from difftool.observe.recording import Operand, RecordedNode, Recording
 from difftool.observe.sites import Site, site_at
 
 
 class Place(NamedTuple):
-    index: int
+    key: int
     source: str
     site: Site
 
@@ -69,11 +69,13 @@ class Describer:
             return None
         if scope.id not in self._calls:
             parent = self.call(scope.outer)
-            module = scope.owner and scope.owner()
-            member = None
-            if module is not None:
-                member = self.modules.add(module)
-            is_ours = scope.owner is None or (module is not None and type(module).forward.__module__[:9] == "difftool.")
+            module = None if scope.owner is None else scope.owner()
+            member = None if module is None else self.modules.add(module)
+            written_in = getattr(getattr(module, "forward", None), "__module__", None) or ""
+            # A module that has gone is judged by its name.
+            is_ours = (
+                scope.owner is None or written_in.startswith("difftool.") or (not member and scope.kind in nn.__all__)
+            )
             self._calls[scope.id] = len(self.scopes)
             self.scopes.append(ScopeSeen(scope.kind, parent, scope.owner is not None, member, is_ours))
         return self._calls[scope.id]
@@ -102,7 +104,7 @@ class Describer:
             formula=shown.get("out", ""),
             operands=tuple(operands),
             line=place.site.text,
-            site=place.index,
+            site=place.key,
             call=self.call(scope),
         )
 
@@ -137,7 +139,7 @@ class Describer:
             set_type(record, ghost.shape, ghost.dtype, ghost.backend)
             return record
         set_type(record, tensor._array.shape, tensor._array.dtype, tensor._backend)
-        if isinstance(tensor, Parameter):
+        if isinstance(tensor, nn.Parameter):
             record.role = "parameter"
         if member := self.modules.find(tensor):
             self.members[id] = member

@@ -11,6 +11,7 @@ from difftool.core.modes import Mode, current
 from difftool.core.node import Leaf, Node, OpNode, Output
 from difftool.core.op import Op
 from difftool.core.source import user_site
+from difftool.core.tangents import tangent_of
 from difftool.core.tensor import TensorBase
 from difftool.observe.describing import Describer, ancestors, kept_by, set_type
 from difftool.observe.local_derivatives import local_derivative
@@ -236,8 +237,8 @@ class ForwardLog:
         return record
 
     def _note_tangent(self, record: RecordedNode, tensor: TensorBase, mode: Mode) -> None:
-        tangents = tensor._tangents or {}
-        tangent = next((tangents[level] for level in reversed(mode.levels) if level in tangents), None)
+        tangents = (tangent_of(tensor, level) for level in reversed(mode.levels))
+        tangent = next((each for each in tangents if each is not None), None)
         if tangent is not None:
             record.tangent = self.value(tangent._array, tangent._backend)
             if record.role == "constant":

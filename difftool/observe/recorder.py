@@ -133,7 +133,7 @@ class Recorder(Observer):
         if mode.within == "backward" and thread.passes:
             step = thread.passes[-1].step
             for record in records:
-                record.built_by, record.derivative_of = thread.passes[-1].backward.id, step and step.node
+                record.built_by, record.derivative_of = thread.passes[-1].backward.id, step.node if step else None
         if mode.within == "write":
             thread.written, records[0].in_place = records[0], True
         node: Any = next((result._node for result in results if isinstance(result._node, OpNode)), None)
@@ -149,7 +149,7 @@ class Recorder(Observer):
     def _replayed(self, op: Op, results: Sequence[TensorBase]) -> None:
         """`utils.checkpoint` is running its function again, which makes no new part of the graph."""
         step = self._thread.passes[-1].step if self._thread.passes else None
-        site = self.log.describer.place(user_site()).index
+        site = self.log.describer.place(user_site()).key
         if step is not None and (original := self._replays.original(step, op.name, site)) is not None:
             for result in results:
                 self.log.transcript.buffer(result._array, result._backend)

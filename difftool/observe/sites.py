@@ -135,7 +135,8 @@ def _expression(filename: str, span: dis.Positions) -> ast.AST | None:
 
 
 def _operands(expression: ast.AST | None) -> tuple[tuple[str, ...], str | None, str | None]:
-    receiver = function = None
+    receiver: str | None = None
+    function: str | None = None
     match expression:
         case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
             parts = [left, right]

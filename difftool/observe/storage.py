@@ -124,7 +124,7 @@ def _inside(step: str | int, read: _Reader, item: Any) -> Any:
 
 def _expect(holds: bool, wanted: str, item: Any) -> Any:
     if not holds:
-        found = {dict: "an object", list: "a list"}.get(type(item)) or f"{item!r:.40}"
+        found = "an object" if type(item) is dict else "a list" if type(item) is list else f"{item!r:.40}"
         raise _DamageError(f"should be {wanted}, not {found}")
     return item
 
@@ -193,9 +193,10 @@ def _value(summaries: tuple[Summary, ...]) -> _Reader:
 
 
 def _check_shapes(recording: Recording, summaries: tuple[Summary, ...]) -> None:
-    for group, items in (("nodes", recording.nodes), ("summaries", summaries)):
-        for index, item in enumerate(items):
-            if len(item.shape) > 64 or math.prod(item.shape) >= 2**63:
+    groups = {"nodes": [node.shape for node in recording.nodes], "summaries": [each.shape for each in summaries]}
+    for group, shapes in groups.items():
+        for index, shape in enumerate(shapes):
+            if len(shape) > 64 or math.prod(shape) >= 2**63:
                 raise _DamageError("has an impossible shape", index, group)
     for index, summary in enumerate(summaries):
         widths = {len(row) for row in summary.preview}

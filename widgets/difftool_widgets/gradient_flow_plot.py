@@ -115,9 +115,9 @@ def _lines(
     axes: Axes, steps: Sequence[FlowStep], figures: str, colours: dict[str, Any], selected: str, if_empty: str
 ) -> bool:
     series = {
-        layer: np.array(points)
+        layer: np.array(pairs)
         for layer in colours
-        if (points := [(step.step, found[layer]) for step in steps if layer in (found := getattr(step, figures))])
+        if (pairs := [(step.step, found[layer]) for step in steps if layer in (found := getattr(step, figures))])
     }
     if not series:
         _empty(axes, if_empty)

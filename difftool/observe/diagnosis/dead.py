@@ -21,9 +21,10 @@ def find_dead(recording: Recording) -> Iterator[Finding]:
             if is_layer or node.id in hidden:
                 layers.setdefault((node.op, node.site, node.module), []).append(node)
     for calls in layers.values():
-        node = next((node for node in calls if (node.idle or 0.0) >= DEAD_SHARE), None)
-        if node is None:
+        dead = [node for node in calls if (node.idle or 0.0) >= DEAD_SHARE]
+        if not dead:
             continue
+        node = dead[0]
         state, remedy = (
             ("0", "Lower the learning rate, check the biases and the initialisation, or use `leaky_relu` or `gelu`.")
             if node.op == "relu"

@@ -3,28 +3,43 @@
 from collections.abc import Iterator
 
 from difftool.observe.diagnosis.wording import name_of, place_of
-from difftool.observe.recording import Finding, Recording
+from difftool.observe.recording import Event, Finding, Recording
 from difftool.observe.values import norm_of
 
 
 def find_stale(recording: Recording) -> Iterator[Finding]:
+    """A stale sum does no harm if it is cleared before the next update, as a GAN's critic's is."""
     originals = recording.originals()
     stepped_at: dict[int, list[int]] = {}
     for step in recording.steps:
-        stepped_at.setdefault(step.position, []).extend(step.parameters)
-    updated: set[int] = set()  # Since their `.grad` was last written.
-    for position, event in enumerate(recording.events):
-        updated.update(originals[parameter] for parameter in stepped_at.get(position, ()))
-        node, original = recording.node(event.node), originals[event.node]
-        if event.kind == "create" and node.earlier is not None:
-            updated.add(original)  # By hand, as in `w -= rate * w.grad`.
-        elif event.kind == "accumulate" and event.edge is None and original in updated:
-            updated.remove(original)
-            if event.previous is not None and norm_of(event.previous) != 0:
-                where = "" if event.backward_pass is None else place_of(recording.passes[event.backward_pass])
-                message = (
-                    f"backward{where} added the gradient of {name_of(node)} onto the one that the last update already "
-                    "used. Call `optimizer.zero_grad()`, or set `.grad = None`, after each update."
-                )
-                yield Finding("stale", node.id, message)
-                return
+        stepped_at.setdefault(step.position, []).extend(originals[parameter] for parameter in step.parameters)
+    used: set[int] = set()  # The leaves whose `.grad` an update has used.
+    suspects: dict[int, int] = {}  # For each of those, the position of the event that added onto it.
+
+    for position, event in enumerate([*recording.events, None]):
+        updated = stepped_at.get(position, [])
+        if event and event.kind == "create" and recording.node(event.node).earlier is not None:
+            updated = [*updated, originals[event.node]]  # Perhaps by hand, as in `w -= rate * w.grad`.
+        if harmed := [suspects[leaf] for leaf in updated if leaf in suspects]:
+            yield _finding(recording, recording.events[min(harmed)])
+            return
+        used.update(updated)
+        if event and event.kind == "accumulate" and event.edge is None:
+            leaf = originals[event.node]
+            if event.previous is None or norm_of(event.previous) == 0:
+                used.discard(leaf)
+                suspects.pop(leaf, None)
+            elif leaf in used:
+                suspects.setdefault(leaf, position)
+    # With no step after it, the recording cannot show that the sum was meant for another optimizer.
+    if unexplained := [position for position in suspects.values() if position >= max(stepped_at, default=0)]:
+        yield _finding(recording, recording.events[min(unexplained)])
+
+
+def _finding(recording: Recording, event: Event) -> Finding:
+    where = "" if event.backward_pass is None else place_of(recording.passes[event.backward_pass])
+    message = (
+        f"backward{where} added the gradient of {name_of(recording.node(event.node))} onto the one that the last "
+        "update already used. Call `optimizer.zero_grad()`, or set `.grad = None`, after each update."
+    )
+    return Finding("stale", event.node, message)
