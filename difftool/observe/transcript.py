@@ -42,7 +42,7 @@ class Transcript:
         self.backward_pass: int | None = None  # That of the thread which is being served.
         self.began = time.perf_counter()
         self._saved_bytes = self._live_bytes = self._buffers_seen = 0
-        self._allocated_before = getattr(host_pool, "allocated_bytes", 0)
+        self._allocated_before = host_pool.allocated_bytes
         self._buffers: dict[int, Buffer] = {}
         self._held: dict[int, list[Buffer]] = {}
         self._anchors: dict[int, list[_Anchor]] = {}
@@ -63,7 +63,7 @@ class Transcript:
         if len(self.recording.events) >= self.max_events:
             raise FullError
         event.saved_bytes, event.live_bytes = self._saved_bytes, self._live_bytes
-        event.allocated_bytes = getattr(host_pool, "allocated_bytes", 0) - self._allocated_before
+        event.allocated_bytes = host_pool.allocated_bytes - self._allocated_before
         event.time, event.thread, event.backward_pass = (
             time.perf_counter() - self.began,
             self.thread,
