@@ -18,7 +18,7 @@ def outcome(op, operands):
     """Everything that can be seen of a call and its backward pass."""
     inputs = [dt.tensor(x[0], dtype=x[1], requires_grad=x[2]) if isinstance(x, tuple) else x for x in operands]
     try:
-        result = apply(op, *inputs)
+        result = dt.enable_grad()(apply)(op, *inputs)  # From inside difftool, like a public function.
     except (RuntimeError, TypeError) as error:
         return type(error)
     seen = [result.dtype, result.shape, result._array.tobytes(), result.requires_grad]
