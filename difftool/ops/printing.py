@@ -73,8 +73,8 @@ def _formatter(values: Array) -> tuple[Callable[[Any], str], int]:
     # Zeros, infinities and NaN look the same in every notation, so they have no say.
     ordinary = values[np.isfinite(values) & (values != 0)].astype(np.float64)
     sizes = np.abs(ordinary)
-    scientific = _options.sci_mode
-    if scientific is None and sizes.size:
+    scientific = _options.sci_mode if sizes.size else False
+    if scientific is None:
         least, most = float(sizes.min()), float(sizes.max())
         scientific = most > 1000 * least or most > 1e8 or least < 1e-4
     whole = bool((ordinary == np.ceil(ordinary)).all())
