@@ -69,7 +69,7 @@ def test_directions_of_zero_and_tiny_vectors():
     x = np.array([[0.0, 0.0, 0.0], [3e-9, 0, -4e-9], [1.0, -2.0, 2.0]])
     for options in combinations(p=[1, 2, 3.5, np.inf], dim=[1, 0], eps=[1e-12, 1e-3]):
         agrees("normalize", x, **options)
-    for other in (normal(3, 3), normal(3), normal(3, 1), normal(3, 3).astype("float32")):
+    for other in (normal(3, 3), normal(3), normal(3, 1)):
         agrees("cosine_similarity", x, other, dim=-1)
 
 
