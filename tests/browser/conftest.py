@@ -52,12 +52,12 @@ class Lab:
         self.errors = []
         self._opened = 0
         page.on("pageerror", lambda error: "blob:" in (error.stack or "") and self.errors.append(error.stack))
-        page.on(
-            "console",
-            lambda message: (
-                message.type == "error" and "anywidget" in message.text and self.errors.append(message.text)
-            ),
-        )
+        page.on("console", self._check_log)
+
+    def _check_log(self, message):
+        # The widget manager catches what a view throws, and only logs it.
+        if message.type == "error" and any(sign in message.text for sign in ("anywidget", "Error setting state")):
+            self.errors.append(message.text)
 
     def open(self, notebook):
         """Opens a copy of a notebook file, or a new notebook with these cell sources, on a fresh kernel."""

@@ -130,6 +130,14 @@ def test_folds_open_and_close_and_search_finds_a_node_inside_one(lab):
     lab.evaluate("[globals().pop(name) and None for name in ['layer']] + [globals().update(h=None)]")
 
 
+def test_a_new_scene_is_drawn_whichever_trait_is_announced_first(lab):
+    output = lab.execute("small = dt.show(dt.tensor(1.0, requires_grad=True).sin())\nsmall")
+    expect(output.locator(".dt-box")).to_have_count(2)
+    state = "{'lens': 'memory', 'step': 5, '_scene': dt.show(neuron())._scene}"
+    lab.evaluate(f"small.comm.send({{'method': 'update', 'state': {state}, 'buffer_paths': []}})")
+    expect(output.locator(".dt-box")).to_have_count(5)
+
+
 def test_a_finding_is_marked_and_leads_to_its_node(lab):
     output = lab.execute(
         "%%graph gradients\nx = dt.tensor([0.0, 4.0], requires_grad=True)\nroot = x.sqrt()\n(root * x).sum().backward()"

@@ -34,6 +34,8 @@ export class Explorer {
   #sought = "";
   /** @type {(() => void)[]} */
   #cleanups = [];
+  /** @type {Scene | null} */
+  #drawn = null;
   #model;
   #toolbar;
   #sliders;
@@ -71,7 +73,7 @@ export class Explorer {
     this.element.addEventListener("fullscreenchange", () => requestAnimationFrame(actions.fit));
     this.#follow(canvas);
     this.#stepping = stopAt(this.#scene, model.get("step")) < this.#scene.stops.length - 1;
-    this.#onScene();
+    this.#paint();
   }
 
   dispose() {
@@ -88,7 +90,6 @@ export class Explorer {
     const paint = () => this.#paint();
     /** @type {Record<string, (...details: any[]) => void>} */
     const listeners = {
-      "change:_scene": () => this.#onScene(),
       "change:step": () => this.#onStep(),
       "change:selected": () => {
         this.#stepping = false;
@@ -103,7 +104,7 @@ export class Explorer {
       "msg:custom": (/** @type {Answer} */ answer, buffers) =>
         answer.type === "found" ? this.#toolbar.found(answer.count) : download(answer.name, buffers),
     };
-    for (const name of ["lens", "inputs", "_message", "_held_by", "_history"]) listeners[`change:${name}`] = paint;
+    for (const name of ["_scene", "lens", "inputs", "_message", "_held_by", "_history"]) listeners[`change:${name}`] = paint;
     for (const [event, listener] of Object.entries(listeners)) {
       this.#model.on(event, listener);
       this.#cleanups.push(() => this.#model.off(event, listener));
@@ -124,7 +125,8 @@ export class Explorer {
     this.#model.save_changes();
   }
 
-  #onScene() {
+  #drawScene() {
+    this.#drawn = this.#scene;
     const focused = this.#viewport.element.contains(document.activeElement) && document.activeElement;
     if (this.#graph.draw(this.#scene)) {
       if (!this.#viewport.moved) this.#viewport.fit(this.#scene);
@@ -134,7 +136,6 @@ export class Explorer {
       }
     }
     this.#seek();
-    this.#paint();
   }
 
   #seek() {
@@ -152,6 +153,7 @@ export class Explorer {
 
   #onStep() {
     const scene = this.#scene;
+    if (this.#drawn !== scene) return this.#paint(); // the step only follows the new scene's length
     this.#stepping = !scene.live;
     const active = scene.boxes[scene.stops[stopAt(scene, this.#model.get("step"))].boxes[0]];
     if (active) this.#viewport.reveal(active);
@@ -188,6 +190,8 @@ export class Explorer {
   }
 
   #paint() {
+    // Traits that change together are announced in any order, so any of them may be the first news of a scene.
+    if (this.#drawn !== this.#scene) this.#drawScene();
     const [model, scene] = [this.#model, this.#scene];
     const [lens, selected] = [model.get("lens"), model.get("selected")];
     const position = stopAt(scene, model.get("step"));
