@@ -10,8 +10,15 @@ import safetensors.numpy
 from ..backends.namespace import Array
 
 _AS_STORED = {
-    **{"BOOL": "?", "U8": "u1", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8"},
-    **{"F16": "<f2", "F32": "<f4", "F64": "<f8"},
+    "BOOL": "?",
+    "U8": "u1",
+    "I8": "i1",
+    "I16": "<i2",
+    "I32": "<i4",
+    "I64": "<i8",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
 }
 _WIDENED = {"U16": ("<u2", "int32"), "U32": ("<u4", "int64")}
 

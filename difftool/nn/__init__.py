@@ -1,6 +1,10 @@
 """Modules: layers, losses, and the containers that make models of them."""
 
-from . import functional, init
+import importlib as _importlib
+import typing as _typing
+
+from .. import _lacking
+from . import functional, init, utils
 from ._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from ._layers import (
     ELU,
@@ -114,4 +118,14 @@ __all__ = [
     "Unflatten",
     "functional",
     "init",
+    "utils",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import parallel as parallel
+else:
+
+    def __getattr__(name):
+        if name == "parallel":  # It builds on `difftool.distributed`, which builds on this package.
+            return _importlib.import_module(f"{__name__}.parallel")
+        raise _lacking.error(__name__, name)

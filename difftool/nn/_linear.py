@@ -8,7 +8,7 @@ from typing import Any
 
 from ..backends import dtypes
 from ..backends.devices import DeviceLike
-from ..ops.creation import zeros
+from ..ops.creation import empty
 from ..ops.tensor import Tensor
 from . import init
 from ._module import Module
@@ -35,8 +35,8 @@ class Linear(Module):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self.weight = Parameter(zeros(out_features, in_features, device=device, dtype=dtype))
-        self.register_parameter("bias", Parameter(zeros(out_features, device=device, dtype=dtype)) if bias else None)
+        self.weight = Parameter(empty(out_features, in_features, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(empty(out_features, device=device, dtype=dtype)) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import _lacking
 from ..core.modes import no_grad
 from ..core.source import explain
 from ..core.tensor import wrap
-from ..ops.random import rand, randn
 from ..ops.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ __all__ = [
     "xavier_uniform_",
     "zeros_",
 ]
+__getattr__ = _lacking.module_getattr(__name__)
 
 _LINEAR = ("linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
 _GAINS = dict.fromkeys(_LINEAR, 1) | {"sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -76,12 +77,12 @@ def eye_(tensor: Tensor) -> Tensor:
 
 @no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
-    return tensor.copy_(a + (b - a) * rand(tensor.shape, generator=generator, device=tensor.device))
+    return tensor.uniform_(a, b, generator=generator)
 
 
 @no_grad()
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
-    return tensor.copy_(mean + std * randn(tensor.shape, generator=generator, device=tensor.device))
+    return tensor.normal_(mean, std, generator=generator)
 
 
 def trunc_normal_(

@@ -1,5 +1,6 @@
 """Changing an optimizer's learning rate as training goes on."""
 
+from .. import _lacking
 from ._plateau import ReduceLROnPlateau
 from ._scheduler import LRScheduler, SequentialLR
 from ._schedules import CosineAnnealingLR, ExponentialLR, LambdaLR, LinearLR, MultiStepLR, StepLR
@@ -15,5 +16,6 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+__getattr__ = _lacking.module_getattr(__name__)
 
 _LRScheduler = LRScheduler  # The name that older course material subclasses.

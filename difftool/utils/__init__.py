@@ -3,6 +3,8 @@
 import importlib as _importlib
 import typing as _typing
 
+from .. import _lacking
+
 if _typing.TYPE_CHECKING:
     from . import checkpoint, data
 
@@ -12,4 +14,4 @@ __all__ = ["checkpoint", "data"]
 def __getattr__(name: str) -> _typing.Any:
     if name in __all__:
         return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise _lacking.error(__name__, name)

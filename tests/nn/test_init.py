@@ -42,7 +42,7 @@ def test_linear_starts_as_pytorchs(torch):
 @pytest.mark.parametrize("shape", [(3, 7), (7, 3), (4, 2, 2)])
 def test_orthogonal_is_orthogonal(shape):
     matrix = nn.init.orthogonal_(dt.zeros(shape), gain=2).numpy().reshape(shape[0], -1)
-    assert np.linalg.svd(matrix).S == pytest.approx(2, rel=1e-5)
+    assert pytest.approx(2, rel=1e-5) == np.linalg.svd(matrix).S
 
 
 @pytest.mark.parametrize("name", ["linear", "conv2d", "sigmoid", "tanh", "relu", "leaky_relu", "selu"])

@@ -1,5 +1,6 @@
 """Data sets, the order to read them in, and batches."""
 
+from ... import _lacking
 from ._collate import default_collate
 from ._datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from ._loader import DataLoader
@@ -30,3 +31,4 @@ __all__ = [
     "default_collate",
     "random_split",
 ]
+__getattr__ = _lacking.module_getattr(__name__)
