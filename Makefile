@@ -8,7 +8,7 @@ lab: $(VENV)/.lab
 	$(BIN)/difftool lab notebooks --jupyter $(LAB_OPTIONS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(TEST_OPTIONS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --doctest-modules --difftool --difftool-strict $(TEST_OPTIONS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,9 +5,21 @@ import pytest
 import difftool as dt
 
 
-@pytest.fixture
+def _forget_the_libraries():
+    """Many tests search or collect the heap. Leaving out what imports made keeps that quick."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_collection_finish():
+    _forget_the_libraries()
+
+
+@pytest.fixture(scope="session")
 def torch():
-    return pytest.importorskip("torch", reason="PyTorch, the reference, is not installed")
+    module = pytest.importorskip("torch", reason="PyTorch, the reference, is not installed")
+    _forget_the_libraries()
+    return module
 
 
 @pytest.fixture(autouse=True)

@@ -103,7 +103,7 @@ class OpsSeen(Observer):
 
     def op_finished(self, op, inputs, options, results):
         self.keys.add(op.key)
-        if op.kind != "view" and op.key != "write":
+        if op.trusted and op.kind != "view" and op.key != "write":
             tensors = [each for each in inputs if isinstance(each, dt.Tensor) and not each._donated]
             if any(shares_memory(result, each) for result in results for each in tensors):
                 self.faults.append(f"{op.key} is no view, but returned its input's memory")

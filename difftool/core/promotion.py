@@ -73,6 +73,8 @@ def promote(op: Op, arrays: list[Any], backend: Backend) -> dtypes.NumpyDtype | 
 
 
 def _require_same(op: Op, found: list[dtypes.NumpyDtype]) -> None:
+    if not found:
+        raise TypeError(explain(op.name, "expected a tensor, not a number", "Wrap it in difftool.tensor(...)."))
     if len(set(found)) > 1:
         problem = f"the operands must have the same dtype, but got {' and '.join(dict.fromkeys(map(str, found)))}"
         raise RuntimeError(explain(op.name, problem, "Convert one, with .float(), .double() or .to(dtype)."))

@@ -28,7 +28,7 @@ def outcome(op, operands):
         seen += [[type(each) for each in node.inputs], [each and each.array.tobytes() for each in node.saved or ()]]
         (result * 1.3 + result).sum().backward()
         seen += [repr(node.grad), node.freed is None, node.dead]
-        seen += [repr(x.grad.tolist()) for x in inputs if isinstance(x, dt.Tensor) and x.requires_grad]
+        seen += [x.grad is None or repr(x.grad.tolist()) for x in inputs if isinstance(x, dt.Tensor)]
     return seen
 
 

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+import difftool as dt
+from difftool.cli import main
+
+
+def test_lab_copies_the_course_but_never_over_a_change(tmp_path, capsys):
+    folder = tmp_path / "my course"
+    assert main(["lab", str(folder), "--copy-only"]) == 0
+    tour, second = folder / "01_tour.ipynb", folder / "02_chain_rule.ipynb"
+    original = second.read_bytes()
+    tour.write_text("my answers")
+    second.unlink()
+    assert main(["lab", str(folder), "--copy-only"]) == 0
+    assert (tour.read_text(), second.read_bytes()) == ("my answers", original)
+    assert "differ from this version's: 01_tour.ipynb" in capsys.readouterr().out
+    assert list(folder.glob("models/*.py")) and not list(folder.rglob("__pycache__"))
+
+
+def test_lab_explains_a_folder_that_cannot_be_made(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert main(["lab", str(tmp_path / "file"), "--copy-only"]) == 2
+    assert "cannot put the course in" in capsys.readouterr().err
+
+
+def test_info(capsys):
+    assert main(["info"]) == 0
+    rows = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert rows["difftool"] == dt.__version__ and {"numpy", "python", "cpu"} <= set(rows)
+
+
+@pytest.mark.parametrize("arguments", [[], ["dance"], ["info", "--loud"]])
+def test_a_wrong_call_exits_with_2(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+
+
+def test_a_first_lesson_loads_nothing_heavy():
+    program = """
+import sys
+import difftool as dt
+x = dt.tensor(2.0, requires_grad=True)
+(x * x).tanh().backward()
+dt.nn.Linear(64, 64)(dt.ones(64, 64)).relu().sum().backward()
+print(*sorted({"numba", "scipy", "matplotlib", "IPython", "torch", "cupy", "mpi4py"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
