@@ -1,5 +1,6 @@
 """Layers and losses as plain functions, which keep no state. Usually imported as `F`."""
 
+from ... import _lacking
 from ._activation import elu, gelu, leaky_relu, log_softmax, logsigmoid, relu, sigmoid, silu, softmax, softplus, tanh
 from ._attention import scaled_dot_product_attention
 from ._class_losses import cross_entropy, nll_loss
@@ -65,3 +66,5 @@ __all__ = [
     "softplus",
     "tanh",
 ]
+
+__getattr__ = _lacking.module_getattr(__name__)

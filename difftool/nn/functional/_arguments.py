@@ -6,8 +6,9 @@ import operator
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from ...backends.dtypes import float16
 from ...backends.namespace import Shape
 from ...core.modes import is_grad_enabled
 from ...core.source import explain, user_site
@@ -48,6 +49,13 @@ def require_constant(name: str, **tensors: Tensor | None) -> None:
         if tensor is not None and (tensor._tangents or (tensor.requires_grad and is_grad_enabled())):
             problem = f"it is not differentiable with respect to {argument}"
             raise RuntimeError(explain(name, problem, f"Pass {argument}.detach()."))
+
+
+def widened(first: Tensor, *others: Tensor | None) -> Sequence[Any]:
+    """If the first is half precision, all in single: squares and exponentials would overflow in backward too."""
+    if first.dtype is not float16:
+        return first, *others
+    return [each.float() if each is not None and each.dtype is float16 else each for each in (first, *others)]
 
 
 def warn(message: str) -> None:

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from ...backends.dtypes import bool_, float32
+from ...backends.dtypes import bool_, float16, float32
 from ...core.dispatch import apply
 from ...core.source import explain
 from ...ops.nn.attention import ATTENTION, attention_weights
 from ...ops.tensor import Tensor
-from ._arguments import require_tensors
+from ._arguments import require_tensors, widened
 from ._dropout import dropout
 
 _NAME = ATTENTION.name
@@ -43,9 +43,12 @@ def scaled_dot_product_attention(
         attn_mask = _additive(attn_mask, query, scores)
     if scale is None:
         scale = 1 / math.sqrt(query.shape[-1] or 1)
+    q, k, v, mask = widened(query, key, value, attn_mask)
     if dropout_p > 0:
-        return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value
-    return apply(ATTENTION, query, key, value, attn_mask, is_causal=bool(is_causal), scale=float(scale))
+        out: Tensor = dropout(attention_weights(q, k, mask, is_causal, scale), dropout_p) @ v
+    else:
+        out = apply(ATTENTION, q, k, v, mask, is_causal=bool(is_causal), scale=float(scale))
+    return out.type_as(query)
 
 
 def _for_each_head(query: Tensor, shared: Tensor) -> Tensor:
@@ -79,4 +82,4 @@ def _additive(mask: Tensor, query: Tensor, scores: tuple[int, ...]) -> Tensor:
         return query.new_full(shape, -math.inf).masked_fill(mask, 0)
     if mask.dtype not in (float32, query.dtype):
         raise RuntimeError(explain(_NAME, f"attn_mask must be bool or have the query's dtype, not {mask.dtype.name}"))
-    return mask.to(query.dtype)
+    return mask if query.dtype is float16 else mask.type_as(query)  # Half floats are widened later.

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.dtypes import float16, float32
 from ...backends.namespace import Shape
 from ...core.dispatch import apply, apply_several
 from ...core.modes import current, switched
@@ -17,7 +16,7 @@ from ...core.op import Op
 from ...core.source import explain
 from ...ops.nn.normalization import BATCH_NORM, BATCH_NORM_FOLDED, GROUP_NORM, LAYER_NORM
 from ...ops.tensor import Tensor
-from ._arguments import require_constant, require_shape, require_tensors
+from ._arguments import require_constant, require_shape, require_tensors, widened
 
 
 def batch_norm(
@@ -47,8 +46,8 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError(explain(name, "running_mean and running_var must be defined in evaluation mode"))
-        wide = _widened(input, weight, bias, running_mean, running_var)
-        return _like(apply(BATCH_NORM_FOLDED, wide, weight, bias, running_mean, running_var, eps=float(eps)), input)
+        operands = widened(input, weight, bias, running_mean, running_var)
+        return apply(BATCH_NORM_FOLDED, *operands, eps=float(eps)).type_as(input)
 
     count = shape[0] * math.prod(shape[2:])
     if count == 1:
@@ -56,18 +55,19 @@ def batch_norm(
         raise ValueError(explain(name, problem, "Use a larger batch, or call .eval() on the model."))
     if (running_mean is None) != (running_var is None):
         raise ValueError(explain(name, "give both running_mean and running_var, or neither"))
-    wide = _widened(input, weight, bias, running_mean, running_var)
-    if running_mean is not None and running_var is not None and {running_mean.dtype, running_var.dtype} != {wide.dtype}:
-        problem = f"the input is {input.dtype.name}, but the running statistics are {running_mean.dtype.name}"
-        raise RuntimeError(explain(name, problem, "Convert one, with .float(), .double() or .to(dtype)."))
-    out, mean, var = apply_several(BATCH_NORM, wide, weight, bias, eps=float(eps))
+    operands = widened(input, weight, bias)
+    for running in (running_mean, running_var):
+        if running is not None and running.dtype not in (input.dtype, operands[0].dtype):
+            problem = f"the input is {input.dtype.name}, but the running statistics are {running.dtype.name}"
+            raise RuntimeError(explain(name, problem, "Convert one, with .float(), .double() or .to(dtype)."))
+    out, mean, var = apply_several(BATCH_NORM, *operands, eps=float(eps))
     # A checkpoint's second run is the same batch again, and must not count twice.
     if running_mean is not None and running_var is not None and count and not current.mode.replaying:
         with switched(grad=False, levels=()):
             running_mean.mul_(1 - momentum).add_(mean, alpha=momentum)
             # The running variance estimates the population's, so it is the unbiased one.
             running_var.mul_(1 - momentum).add_(var, alpha=momentum * count / (count - 1))
-    return _like(out, input)
+    return out.type_as(input)
 
 
 def layer_norm(
@@ -111,10 +111,10 @@ def rms_norm(
     require_shape("rms_norm", shape, weight=weight)
     if not input.dtype.is_floating_point:
         raise NotImplementedError(explain("rms_norm", "needs floating-point input", "Convert it with .float()."))
-    wide = input.float() if input.dtype is float16 else input
+    wide: Tensor = widened(input)[0]
     eps = float(np.finfo(wide._array.dtype).eps) if eps is None else eps
     out = wide * (wide.square().mean(tuple(range(-len(shape), 0)), keepdim=True) + eps).rsqrt()
-    return _like(out if weight is None else out * weight, input)
+    return (out if weight is None else out * weight).type_as(input)
 
 
 def normalize(
@@ -155,14 +155,4 @@ def _last_axes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Sha
 
 
 def _normalized(op: Op, input: Tensor, weight: Tensor | None, bias: Tensor | None, **options: Any) -> Tensor:
-    return _like(apply_several(op, _widened(input, weight, bias), weight, bias, **options)[0], input)
-
-
-def _widened(input: Tensor, *parameters: Tensor | None) -> Tensor:
-    """Half-precision input may meet single-precision parameters."""
-    mixed = input.dtype is float16 and any(each is not None and each.dtype is float32 for each in parameters)
-    return input.float() if mixed else input
-
-
-def _like(out: Tensor, input: Tensor) -> Tensor:
-    return out if out.dtype is input.dtype else out.to(input.dtype)
+    return apply_several(op, *widened(input, weight, bias), **options)[0].type_as(input)

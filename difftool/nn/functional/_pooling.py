@@ -127,7 +127,8 @@ def _adaptive_avg_pool(axes: int, input: Tensor, sizes: Any) -> Tensor:
     shape = tuple(input.shape)
     if len(shape) not in (axes + 1, axes + 2) or 0 in shape[-axes:]:
         problem = f"expected {axes + 1}D or {axes + 2}D input with some positions, but got shape {shape}"
-        raise RuntimeError(explain(op.name, problem))
+        too_few = axes == 2 and len(shape) <= 2 and isinstance(sizes, Sequence)
+        raise (ValueError if too_few else RuntimeError)(explain(op.name, problem))
     if isinstance(sizes, Sequence):
         if len(sizes) != axes:
             raise RuntimeError(explain(op.name, f"output_size must be one int, or {axes} of them, but is {sizes!r}"))

@@ -173,7 +173,8 @@ def _folded(
 
 def _scaled(change: Tensor, weight: Tensor | None, var: Tensor, eps: float) -> Tensor:
     scale = (var + eps).rsqrt()
-    return change * _per_channel(scale if weight is None else scale * weight, change)
+    factors: Tensor = _per_channel(scale if weight is None else scale * weight, change)
+    return change * factors
 
 
 def _standard(input: Tensor, mean: Tensor, var: Tensor, eps: float) -> Tensor:

@@ -34,6 +34,11 @@ def test_large_scores():
     agrees(NAME, query * 100, key * 100, value)
 
 
+def test_half_precision_scores_do_not_overflow():
+    query, key, value = inputs(2)
+    agrees(NAME, *(each.astype("float16") for each in (query * 400, key * 400, value)))
+
+
 def test_shared_heads():
     _, key, value = inputs(2, 2)
     agrees(NAME, normal(2, 6, 3, 4), key, value, enable_gqa=True)

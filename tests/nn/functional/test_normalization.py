@@ -47,7 +47,8 @@ def test_constant_input():
 def test_half_precision_input():
     x = normal(3, 4).astype("float16")
     agrees("layer_norm", x, (4,), normal(4).astype("float16"))
-    agrees("rms_norm", x * 300, (4,))
+    for name, argument in (("rms_norm", (4,)), ("layer_norm", (4,)), ("group_norm", 1)):
+        agrees(name, x * 300, argument)  # The squares are beyond float16.
     out = F.batch_norm(dt.tensor(x), dt.zeros(4), dt.ones(4), dt.ones(4), training=True)
     assert out.dtype is dt.float16
 
