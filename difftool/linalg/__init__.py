@@ -5,8 +5,11 @@
 tensor([1.0000, 0.5000])
 """
 
+from .. import _lacking
 from ..ops.distances import linalg_norm as norm
 from ..ops.linear_algebra import LinAlgError, cholesky, det, inv, slogdet, solve
 from ..ops.statistics import vector_norm
 
 __all__ = ["LinAlgError", "cholesky", "det", "inv", "norm", "slogdet", "solve", "vector_norm"]
+
+__getattr__ = _lacking.module_getattr(__name__)

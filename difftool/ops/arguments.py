@@ -103,6 +103,13 @@ def require_tensors(op: str, *operands: Any, remedy: str = "Wrap data in difftoo
             raise TypeError(explain(op, f"expected a tensor, not {type(operand).__name__}", remedy))
 
 
+def checked(op: str, input: Tensor) -> Tensor:
+    """The operand of a function of one tensor, which as in PyTorch may not be a number."""
+    if not isinstance(input, TensorBase):
+        require_tensors(op, input, remedy="Wrap it in difftool.tensor(...). For a plain number there is `math`.")
+    return input
+
+
 def require_same_dtype(op: str, *tensors: Tensor) -> None:
     if any(each._array.dtype != tensors[0]._array.dtype for each in tensors):
         found = " and ".join(dict.fromkeys(str(each._array.dtype) for each in tensors))

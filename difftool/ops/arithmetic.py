@@ -15,6 +15,7 @@ from ..core.tensor import TensorBase
 from .arguments import (
     Number,
     Operand,
+    checked,
     is_bool,
     is_float,
     refuse_bool,
@@ -146,14 +147,21 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 
 def remainder(input: Operand, other: Operand) -> Tensor:
     """`input % other`, which has the sign of `other`."""
+    _require_a_tensor("remainder", input, other)
     return apply(remainder_op(input, other), input, other)
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent`."""
+    _require_a_tensor("pow", input, exponent)
     if isinstance(exponent, bool) and is_bool(input):
         return apply(ADD, input, not exponent)
     return apply(power_op(input, exponent), input, exponent)
+
+
+def _require_a_tensor(name: str, input: Operand, other: Operand) -> None:
+    if not isinstance(other, TensorBase):
+        require_tensors(name, input)
 
 
 def floor_divide_op(input: Operand, other: Operand) -> Op:
@@ -185,33 +193,33 @@ def neg(input: Tensor) -> Tensor:
     """`-input`."""
     if is_bool(input):
         raise RuntimeError(explain("neg", "a bool tensor cannot be negated", "To invert a mask, write ~mask."))
-    return apply(NEG, input)
+    return apply(NEG, checked("neg", input))
 
 
 def abs(input: Tensor) -> Tensor:
     """The absolute value. Its gradient at 0 is 0."""
     refuse_bool("abs", input)
-    return apply(ABS, input)
+    return apply(ABS, checked("abs", input))
 
 
 def square(input: Tensor) -> Tensor:
     """`input * input`."""
-    return apply(SQUARE, input.long() if is_bool(input) else input)
+    return apply(SQUARE, input.long() if is_bool(input) else checked("square", input))
 
 
 def sqrt(input: Tensor) -> Tensor:
     """The square root."""
-    return apply(SQRT, input)
+    return apply(SQRT, checked("sqrt", input))
 
 
 def rsqrt(input: Tensor) -> Tensor:
     """`1 / sqrt(input)`."""
-    return apply(RSQRT, input)
+    return apply(RSQRT, checked("rsqrt", input))
 
 
 def reciprocal(input: Tensor) -> Tensor:
     """`1 / input`."""
-    return apply(RECIPROCAL, input)
+    return apply(RECIPROCAL, checked("reciprocal", input))
 
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:

@@ -10,7 +10,7 @@ from ..backends.backend import quiet
 from ..core.dispatch import apply
 from ..core.op import Op, elementwise
 from ..core.source import explain
-from .arguments import Operand, is_bool, is_float, require_same_dtype, require_tensors
+from .arguments import Operand, checked, is_bool, is_float, require_same_dtype, require_tensors
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -104,32 +104,34 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-
 
 def isnan(input: Tensor) -> Tensor:
     """Where an element is NaN."""
-    return apply(ISNAN, input)
+    return apply(ISNAN, checked("isnan", input))
 
 
 def isinf(input: Tensor) -> Tensor:
     """Where an element is infinite."""
-    return apply(ISINF, input)
+    return apply(ISINF, checked("isinf", input))
 
 
 def isfinite(input: Tensor) -> Tensor:
     """Where an element is neither infinite nor NaN."""
-    return apply(ISFINITE, input)
+    return apply(ISFINITE, checked("isfinite", input))
 
 
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Where both are non-zero."""
+    require_tensors("logical_and", input, other)
     return apply(LOGICAL_AND, input, other)
 
 
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Where either is non-zero."""
+    require_tensors("logical_or", input, other)
     return apply(LOGICAL_OR, input, other)
 
 
 def logical_not(input: Tensor) -> Tensor:
     """Where an element is zero."""
-    return apply(LOGICAL_NOT, input)
+    return apply(LOGICAL_NOT, checked("logical_not", input))
 
 
 def bitwise(op: Op, input: Operand, other: Operand) -> Tensor:

@@ -20,7 +20,11 @@ from .conversion import read_out
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["FloatTensor", "LongTensor", "as_tensor", "from_dlpack", "from_numpy", "tensor"]
+__all__ = [
+    *("as_tensor", "from_dlpack", "from_numpy", "tensor"),
+    *("BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor"),
+    *("HalfTensor", "IntTensor", "LongTensor", "ShortTensor"),
+]
 
 _DLPACK_CUDA = 2
 _NUMBER_DTYPES = {bool: dtypes.bool_, int: dtypes.int64}
@@ -54,6 +58,8 @@ def tensor(
 
 def _from_python(data: Any, dtype: dtypes.dtype | None) -> tuple[Array, dtypes.dtype]:
     """Nested sequences as an array, and the dtype that it is to get."""
+    if type(data) is float and dtype is None:
+        return np.array(data), dtypes.get_default_dtype()
     found: set[dtypes.dtype] = set()
     plain = _unwrapped(data, found, 0)
     try:
@@ -182,13 +188,17 @@ class _TensorType(type):
         return isinstance(other, TensorBase) and other._array.dtype == cls.dtype._numpy and other._backend.is_host
 
 
-class FloatTensor(metaclass=_TensorType):
-    """`FloatTensor(data)` or `FloatTensor(*sizes)` makes a float32 tensor."""
+def _tensor_type(name: str, dtype: dtypes.dtype) -> _TensorType:
+    about = f"`{name}(data)` or `{name}(*sizes)` makes a tensor of {dtype.name}."
+    return _TensorType(name, (), {"dtype": dtype, "__doc__": about, "__module__": "difftool"})
 
-    dtype = dtypes.float32
 
-
-class LongTensor(metaclass=_TensorType):
-    """`LongTensor(data)` or `LongTensor(*sizes)` makes an int64 tensor."""
-
-    dtype = dtypes.int64
+HalfTensor = _tensor_type("HalfTensor", dtypes.float16)
+FloatTensor = _tensor_type("FloatTensor", dtypes.float32)
+DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
+ByteTensor = _tensor_type("ByteTensor", dtypes.uint8)
+CharTensor = _tensor_type("CharTensor", dtypes.int8)
+ShortTensor = _tensor_type("ShortTensor", dtypes.int16)
+IntTensor = _tensor_type("IntTensor", dtypes.int32)
+LongTensor = _tensor_type("LongTensor", dtypes.int64)
+BoolTensor = _tensor_type("BoolTensor", dtypes.bool_)

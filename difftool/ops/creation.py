@@ -18,6 +18,7 @@ from .arguments import Number, as_dtype, as_number, ints, representable, require
 from .construction import tensor as tensor
 
 if TYPE_CHECKING:
+    from .conversion import Format
     from .tensor import Tensor
 
 __all__ = [
@@ -36,6 +37,12 @@ class Options(TypedDict, total=False):
     requires_grad: bool
 
 
+class LikeOptions(Options, total=False):
+    """Those of the functions that take their shape from a tensor."""
+
+    memory_format: Format | None
+
+
 def create(op: Op, options: Options, default: dtypes.dtype | None = None, /, **arguments: Any) -> Tensor:
     """Run an op that has no inputs, and gets the dtype and the device among its options."""
     _check_keywords(op.name, options)
@@ -43,12 +50,14 @@ def create(op: Op, options: Options, default: dtypes.dtype | None = None, /, **a
     return _finished(apply(op, **arguments, dtype=dtype, device=backend_for(options.get("device")).device), options)
 
 
-def create_like(op: Op, input: Tensor, options: Options, /, **arguments: Any) -> Tensor:
-    """Run an op that takes its shape from `input`, and by default its dtype and its device."""
+def create_like(op: Op, input: Tensor, options: LikeOptions, /, **arguments: Any) -> Tensor:
+    """Run an op that takes its shape from `input`, and by default its dtype, its device and its layout."""
+    layout = options.pop("memory_format", None)
     _check_keywords(op.name, options)
-    options = inherited(op.name, input, options)
-    dtype, device = as_dtype(op.name, options["dtype"]), backend_for(options["device"]).device
-    return _finished(apply(op, input, **arguments, dtype=dtype, device=device), options)
+    given = inherited(op.name, input, options)
+    dtype, device = as_dtype(op.name, given["dtype"]), backend_for(given["device"]).device
+    result = apply(op, input, **arguments, dtype=dtype, device=device)
+    return _finished(result if layout is None else result.to(memory_format=layout), given)
 
 
 def inherited(name: str, input: Tensor, options: Options) -> Options:
@@ -156,22 +165,22 @@ def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Opt
     return create(FULL, options, dtype, shape=listed("full", size), value=representable("full", value, dtype._numpy))
 
 
-def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def zeros_like(input: Tensor, **options: Unpack[LikeOptions]) -> Tensor:
     """Zeros, with the shape, dtype and device of `input`."""
     return create_like(ZEROS_LIKE, input, options, value=0)
 
 
-def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def ones_like(input: Tensor, **options: Unpack[LikeOptions]) -> Tensor:
     """Ones, with the shape, dtype and device of `input`."""
     return create_like(ONES_LIKE, input, options, value=1)
 
 
-def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+def empty_like(input: Tensor, **options: Unpack[LikeOptions]) -> Tensor:
     """A tensor to be filled in later, with the shape, dtype and device of `input`."""
     return create_like(EMPTY_LIKE, input, options, value=0)
 
 
-def full_like(input: Tensor, fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+def full_like(input: Tensor, fill_value: Tensor | Number, **options: Unpack[LikeOptions]) -> Tensor:
     """`fill_value` everywhere, with the shape, dtype and device of `input`."""
     dtype = as_dtype("full_like", inherited("full_like", input, options)["dtype"])
     return create_like(FULL_LIKE, input, options, value=representable("full_like", fill_value, dtype._numpy))

@@ -68,11 +68,15 @@ def product_of_others(x: Tensor, dims: tuple[int, ...]) -> Tensor:
     return (before * after).reshape(x.shape)
 
 
+def _cumsum_vjp(grad: Tensor, dim: int) -> Tensor:
+    return cumsum(grad.flip(dim), dim).flip(dim)
+
+
 CUMSUM = Op(
     "cumsum",
     "x",
     lambda xp, x, dim: _running(xp, xp.cumsum, x, dim),
-    vjp={"x": lambda grad, dim: cumsum(grad.flip(dim), dim).flip(dim)},
+    vjp={"x": _cumsum_vjp},
     jvp="linear",
     promotion="same",
     shown={"out": "x[0] + ... + x[i]", "x": "grad[i] + ... + grad[n - 1]"},

@@ -54,11 +54,12 @@ def _solve(xp: Namespace, a: Array, b: Array) -> Array:
     return _or_refuse(xp, "solve", "is singular, so there is no unique solution", xp.linalg.solve, a, b)
 
 
-def _cholesky(xp: Namespace, a: Array) -> Array:
-    factor = _or_refuse(xp, "cholesky", "is not positive definite", xp.linalg.cholesky, a)
+def _cholesky(xp: Namespace, a: Array, upper: bool) -> Array:
+    lower = a.swapaxes(-2, -1) if upper else a
+    factor = _or_refuse(xp, "cholesky", "is not positive definite", xp.linalg.cholesky, lower)
     if xp.isnan(factor).any():
         raise LinAlgError(explain("cholesky", "the matrix holds NaN, so it is not positive definite"))
-    return factor
+    return factor.swapaxes(-2, -1) if upper else factor
 
 
 def _cofactors(xp: Namespace, a: Array) -> Array:
@@ -95,12 +96,16 @@ def _halve_diagonal(lower: Tensor) -> Tensor:
     return (lower.tril() + lower.tril(-1)) / 2
 
 
-def _cholesky_vjp(grad: Tensor, out: Tensor) -> Tensor:
+def _cholesky_vjp(grad: Tensor, out: Tensor, upper: bool) -> Tensor:
+    if upper:
+        return _cholesky_vjp(grad.mT, out.mT, False)
     half = _halve_diagonal(out.mT @ grad)
     return apply(SOLVE, out.mT, apply(SOLVE, out.mT, (half + half.mT) / 2).mT)
 
 
-def _cholesky_jvp(tangent: Tensor, out: Tensor) -> Tensor:
+def _cholesky_jvp(tangent: Tensor, out: Tensor, upper: bool) -> Tensor:
+    if upper:
+        return _cholesky_jvp(tangent, out.mT, False).mT
     return out @ _halve_diagonal(apply(SOLVE, out, apply(SOLVE, out, tangent).mT).mT)
 
 
@@ -142,7 +147,7 @@ SLOGDET = Op(
     promotion="same_float",
     shown={"out": "sign(det(a)), log(abs(det(a)))", "a": "grad * inv(a)ᵀ"},
 )
-SOLVE = Op(
+SOLVE: Op = Op(
     "solve",
     "a b",
     _solve,
@@ -207,8 +212,7 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
 
     `A` is taken to be symmetric: only one triangle is read, and its gradient is symmetric.
     """
-    A = _square("cholesky", A)
-    return apply(CHOLESKY, A.mT).mT if upper else apply(CHOLESKY, A)
+    return apply(CHOLESKY, _square("cholesky", A), upper=upper)
 
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:

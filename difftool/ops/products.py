@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..backends import dtypes
 from ..backends.namespace import Array, Namespace, Shape
 from ..core.dispatch import apply
 from ..core.op import Op
@@ -134,7 +135,7 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha:
         problem = f"shape {tuple(input.shape)} cannot be broadcast to the product's, {tuple(product.shape)}"
         raise RuntimeError(explain("addmm", problem))
     if beta == 0:
-        input = input.masked_fill(input.new_ones((), dtype=bool), 0)
+        input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
     return (input if beta in (0, 1) else beta * input) + (product if alpha == 1 else alpha * product)
 
 

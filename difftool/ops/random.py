@@ -21,7 +21,7 @@ from ..core.source import explain
 from ..core.tensor import TensorBase
 from .arguments import Operand, as_dtype, representable, require_float, require_tensors
 from .construction import tensor
-from .creation import Options, Sizes, create, create_like, full, full_like, listed, shape_from, zeros_like
+from .creation import LikeOptions, Options, Sizes, create, create_like, full, full_like, listed, shape_from, zeros_like
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -120,7 +120,12 @@ def _samplers(name: str, method: str, shown: str) -> tuple[Op, Op]:
         return _floats(xp, method, shape, dtype._numpy, generator)
 
     def draw_like(xp: Namespace, x: Array, **options: Any) -> Array:
-        return draw(xp, x.shape, **options)
+        drawn = draw(xp, x.shape, **options)
+        if x.flags.c_contiguous:
+            return drawn
+        out = xp.empty_like(x, drawn.dtype)
+        xp.assign(out, drawn)
+        return out
 
     return (
         Op(name, "", draw, kind="random", placed=True, shown={"out": shown}),
@@ -218,12 +223,12 @@ def randn(
     return create(RANDN, options, shape=shape_from("randn", sizes, size), generator=generator)
 
 
-def rand_like(input: Tensor, *, generator: Stream | None = None, **options: Unpack[Options]) -> Tensor:
+def rand_like(input: Tensor, *, generator: Stream | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """`rand`, with the shape, dtype and device of `input`."""
     return create_like(RAND_LIKE, input, options, generator=generator)
 
 
-def randn_like(input: Tensor, *, generator: Stream | None = None, **options: Unpack[Options]) -> Tensor:
+def randn_like(input: Tensor, *, generator: Stream | None = None, **options: Unpack[LikeOptions]) -> Tensor:
     """`randn`, with the shape, dtype and device of `input`."""
     return create_like(RANDN_LIKE, input, options, generator=generator)
 

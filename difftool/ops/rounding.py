@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..core.dispatch import apply
 from ..core.op import Op, elementwise
 from ..core.scopes import composite
-from .arguments import is_bool, is_float, refuse_bool, require_float
+from .arguments import checked, is_bool, is_float, refuse_bool, require_float
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -30,7 +30,7 @@ SIGN = _step("sign", "where(isnan(x), 0, sign(x))")
 
 def _rounded(op: Op, input: Tensor) -> Tensor:
     refuse_bool(op.name, input)
-    return apply(op, input) if is_float(input) else input.clone()
+    return apply(op, input) if is_float(checked(op.name, input)) else input.clone()
 
 
 def floor(input: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ def round_to_decimals(input: Tensor, decimals: int) -> Tensor:
 
 def sign(input: Tensor) -> Tensor:
     """-1, 0 or 1. The sign of NaN is 0."""
-    return input.clone() if is_bool(input) else apply(SIGN, input)
+    return input.clone() if is_bool(checked("sign", input)) else apply(SIGN, input)
 
 
 class RoundingMethods:

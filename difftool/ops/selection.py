@@ -12,7 +12,7 @@ from ..core.op import elementwise
 from ..core.promotion import as_operand
 from ..core.source import explain
 from ..core.tensor import TensorBase
-from .arguments import Number, Operand, is_bool, is_float, refuse_bool, representable, require_tensors
+from .arguments import Number, Operand, checked, is_bool, is_float, refuse_bool, representable, require_tensors
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -79,7 +79,7 @@ NAN_TO_NUM.shown.update(out="x, with NaN and infinities replaced", x="grad where
 def relu(input: Tensor) -> Tensor:
     """`max(input, 0)`. Its gradient at 0 is 0."""
     refuse_bool("relu", input)
-    return apply(RELU, input)
+    return apply(RELU, checked("relu", input))
 
 
 def maximum(input: Tensor, other: Tensor) -> Tensor:
@@ -151,7 +151,7 @@ def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replace NaN and the infinities. By default they become 0 and the dtype's largest and smallest numbers."""
-    if not is_float(input):
+    if not is_float(checked("nan_to_num", input)):
         return input.clone()
     largest = float(np.finfo(input._array.dtype).max)
     replacements = (nan or 0.0, largest if posinf is None else posinf, -largest if neginf is None else neginf)

@@ -6,19 +6,21 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..backends import dtypes
 from ..backends.namespace import Array, Namespace
 from ..core.dispatch import apply, apply_several
 from ..core.op import Op
+from .creation import eye
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 
 def _inverse_gaps(s: Tensor) -> Tensor:
-    """1 / (s[j]² - s[i]²) at row i and column j. Equal values, as on the diagonal, give 0."""
+    """1 / (s[j]² - s[i]²) at row i and column j, and 0 on the diagonal."""
     squares = s * s
     gaps = squares.unsqueeze(-2) - squares.unsqueeze(-1)
-    return 1 / gaps.masked_fill(gaps == 0, math.inf)
+    return 1 / gaps.masked_fill(eye(s.shape[-1], dtype=dtypes.bool_, device=s.device), math.inf)
 
 
 def _outside(basis: Tensor, columns: Tensor) -> Tensor:

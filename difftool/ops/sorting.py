@@ -28,19 +28,19 @@ def _order(xp: Namespace, x: Array, dim: int, descending: bool = False) -> Array
     return x.shape[dim] - 1 - xp.flip(_order(xp, xp.flip(x, dim), dim), dim)
 
 
-def _first(indices: Array, dim: int, start: int, stop: int) -> Array:
+def _cut(indices: Array, dim: int, start: int, stop: int) -> Array:
     return indices[(slice(None),) * dim + (slice(start, stop),)]
 
 
 def _top(xp: Namespace, x: Array, dim: int, k: int, largest: bool) -> Array:
-    return xp.copy(_first(_order(xp, x, dim, largest), dim, 0, k))
+    return xp.copy(_cut(_order(xp, x, dim, largest), dim, 0, k))
 
 
 def _middle(xp: Namespace, x: Array, dim: int) -> Array:
     """The lower of two middles, or the first NaN."""
     rank = (x.shape[dim] - 1) // 2
     missing = x != x
-    middle = _first(_order(xp, x, dim), dim, rank, rank + 1)
+    middle = _cut(_order(xp, x, dim), dim, rank, rank + 1)
     return xp.where(missing.any(axis=dim, keepdims=True), missing.argmax(axis=dim, keepdims=True), middle)
 
 
@@ -68,6 +68,17 @@ def _unique(xp: Namespace, x: Array, dim: int | None) -> tuple[Array, Array, Arr
     return xp.copy(xp.moveaxis(values, 0, dim)), inverse, counts
 
 
+def _unique_vjp(grad: Tensor, inverse: Tensor, counts: Tensor, dim: int | None) -> Tensor:
+    shares = (grad.movedim(dim or 0, -1) / counts).index_select(-1, inverse.reshape(-1))
+    return shares.reshape(inverse.shape) if dim is None else shares.movedim(-1, dim)
+
+
+def _unique_jvp(tangent: Tensor, inverse: Tensor, counts: Tensor, dim: int | None) -> Tensor:
+    lines = tangent.reshape(-1) if dim is None else tangent.movedim(dim, -1)
+    totals = lines.new_zeros(*lines.shape[:-1], len(counts)).index_add(-1, inverse.reshape(-1), lines)
+    return (totals / counts).movedim(-1, dim or 0)
+
+
 def _bincount(xp: Namespace, x: Array, weights: Array | None, minlength: int) -> Array:
     dtype = np.int64 if weights is None else np.float32 if weights.dtype == np.float32 else np.float64
     if not x.size:
@@ -92,7 +103,15 @@ ARGSORT = Op(
     lambda xp, x, dim, descending: xp.copy(_order(xp, xp.atleast_1d(x), dim, descending), np.int64).reshape(x.shape),
     shown={"out": "the indices that put x in order along dim"},
 )
-UNIQUE = Op("unique", "x", _unique, residuals="inverse counts", shown={"out": "the distinct elements, in order"})
+UNIQUE = Op(
+    "unique",
+    "x",
+    _unique,
+    vjp={"x": _unique_vjp},
+    jvp={"x": _unique_jvp},
+    residuals="inverse counts",
+    shown={"out": "the distinct elements, in order", "x": "grad, shared equally among equal elements"},
+)
 NONZERO = Op("nonzero", "x", _nonzero, shown={"out": "the indices at which x != 0"})
 BINCOUNT = Op(
     "bincount",
@@ -138,6 +157,7 @@ def median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: 
 @numpy_keywords
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, or the lower of two; with a `dim`, the middles along it and their indices."""
+    require_tensors("median", input)
     refuse_bool("median", input)
     if dim is None and is_float(input) and not input.numel():
         return input.mean()  # NaN
@@ -151,7 +171,7 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices along `dim`, in order whatever `sorted` is. There is no gradient.
+    """The distinct elements, or slices along `dim`, in order whatever `sorted` is.
 
     `return_inverse` adds the place of each original among them, and `return_counts` how often each occurs.
     """

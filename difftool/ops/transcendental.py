@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..core.dispatch import apply
 from ..core.op import Op, elementwise
-from .arguments import is_float, require_float, require_tensors
+from .arguments import checked, is_float, require_float, require_tensors
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -64,87 +64,87 @@ LOGADDEXP.shown.update(out="log(exp(x) + exp(y))")
 
 def exp(input: Tensor) -> Tensor:
     """e to the power of each element."""
-    return apply(EXP, input)
+    return apply(EXP, checked("exp", input))
 
 
 def expm1(input: Tensor) -> Tensor:
     """`exp(input) - 1`, accurate near 0."""
-    return apply(EXPM1, input)
+    return apply(EXPM1, checked("expm1", input))
 
 
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
-    return apply(LOG, input)
+    return apply(LOG, checked("log", input))
 
 
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
-    return apply(LOG2, input)
+    return apply(LOG2, checked("log2", input))
 
 
 def log10(input: Tensor) -> Tensor:
     """The logarithm to base 10."""
-    return apply(LOG10, input)
+    return apply(LOG10, checked("log10", input))
 
 
 def log1p(input: Tensor) -> Tensor:
     """`log(1 + input)`, accurate near 0."""
-    return apply(LOG1P, input)
+    return apply(LOG1P, checked("log1p", input))
 
 
 def erf(input: Tensor) -> Tensor:
     """The error function."""
-    return apply(ERF, input)
+    return apply(ERF, checked("erf", input))
 
 
 def sin(input: Tensor) -> Tensor:
     """The sine of an angle in radians."""
-    return apply(SIN, input)
+    return apply(SIN, checked("sin", input))
 
 
 def cos(input: Tensor) -> Tensor:
     """The cosine of an angle in radians."""
-    return apply(COS, input)
+    return apply(COS, checked("cos", input))
 
 
 def tan(input: Tensor) -> Tensor:
     """The tangent of an angle in radians."""
-    return apply(TAN, input)
+    return apply(TAN, checked("tan", input))
 
 
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
-    return apply(ASIN, input)
+    return apply(ASIN, checked("asin", input))
 
 
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
-    return apply(ACOS, input)
+    return apply(ACOS, checked("acos", input))
 
 
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
-    return apply(ATAN, input)
+    return apply(ATAN, checked("atan", input))
 
 
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
-    return apply(SINH, input)
+    return apply(SINH, checked("sinh", input))
 
 
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
-    return apply(COSH, input)
+    return apply(COSH, checked("cosh", input))
 
 
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
-    return apply(TANH, input)
+    return apply(TANH, checked("tanh", input))
 
 
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-input))`."""
-    return apply(SIGMOID, input)
+    return apply(SIGMOID, checked("sigmoid", input))
 
 
 def atan2(input: Tensor, other: Tensor) -> Tensor:

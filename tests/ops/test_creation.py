@@ -76,7 +76,8 @@ def test_like_and_new():
 
     for array in [*layouts("float32"), draw((2,), "int16")]:
         both_run(function, array)
-    both_run(lambda T, x: T.zeros_like(x).stride(), draw((2, 3)).T)
+    both_run(lambda T, x: (*T.zeros_like(x).stride(), *T.rand_like(x).stride()), draw((2, 3)).T)
+    both_run(lambda T, x: T.ones_like(x, memory_format=T.contiguous_format).stride(), draw((2, 3)).T)
 
 
 def test_device_and_requires_grad():
@@ -117,6 +118,8 @@ def test_a_list_that_holds_itself_is_refused():
 
 
 def test_the_old_constructors():
+    for kind in ("Bool", "Byte", "Char", "Short", "Int", "Half", "Double"):
+        both_run(lambda T: getattr(T, f"{kind}Tensor")([0, 1]))  # noqa: B023
     both_run(lambda T: (T.FloatTensor([1, 2]), T.LongTensor([[1.5]]), T.FloatTensor(), T.FloatTensor(np.ones(2))))
     both_run(lambda T: (*T.FloatTensor(2, 3).shape, *T.LongTensor(T.Size([4])).shape))
     both_run(lambda T: [isinstance(T.ones(1), kind) for kind in (T.FloatTensor, T.LongTensor)])

@@ -42,5 +42,6 @@ SAMPLES = [
     Sample("counting", lambda x: (x.all(), x.any(0), x.count_nonzero(1), x.nonzero()), WITH_ZEROS, order=0),
     Sample("argmax and argmin", lambda x: (x.argmax(), x.argmin(1)), normal(2, 3), order=0),
     Sample("unique", lambda x: x.unique(return_inverse=True, return_counts=True), WITH_ZEROS, order=0),
+    Sample("unique with ties", lambda x: (x[[0, 1, 0]].unique(), x[:, [2, 0, 2]].unique(dim=1)), normal(2, 3)),
     Sample("bincount", lambda i, w: (i.bincount(), i.bincount(w, minlength=6)), LABELS, uniform(0, 1, 5)),
 ]
