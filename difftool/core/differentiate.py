@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from . import table
 from .backward import ADD, Walk
@@ -172,16 +172,16 @@ def _seed(name: str, output: Tensor, seed: Any) -> Tensor:
 
 def _private(walk: Walk, node: Any) -> Tensor:
     """A result of the walk as a tensor that shares memory with nothing."""
-    result = walk.results[node]
+    result: Any = walk.results[node]
     if walk.on_tensors:
-        return table.clone(result) if isinstance(result, TensorBase) and _is_shared(result, walk) else result
+        return table.clone(result) if _is_shared(result, walk) else cast("Tensor", result)
     if node in walk.owned and result.flags.c_contiguous:
         walk.owned.discard(node)
         return wrap(result, node.backend)
     return wrap(node.backend.xp.copy(result), node.backend)
 
 
-def _is_shared(result: TensorBase, walk: Walk) -> bool:
+def _is_shared(result: Tensor, walk: Walk) -> bool:
     return result._version is not None or sum(other is result for other in walk.results.values()) > 1
 
 

@@ -163,7 +163,8 @@ def make_node(
         if array.size == 1 and backend.is_host:
             node.value = array.item()
 
-    node.inputs = parents = []
+    parents: list[Any] = []
+    node.inputs = parents
     depth = 0
     for operand in inputs:
         if isinstance(operand, TensorBase):
@@ -207,8 +208,8 @@ def make_hub(
 def make_output(hub: Hub, index: int, result: Tensor, mode: Mode) -> Output:
     output: Output = make_node(Output, hub.op, (), {}, result._array, result._backend, _OUTPUT_PLAN, mode)
     output.index, output.inputs, output.depth = index, [hub], hub.depth + 1
-    hub.outputs[index] = link = ref(output)
-    hub.consumers.append(link)
+    hub.outputs[index] = ref(output)
+    hub.consumers.append(ref(output))
     return output
 
 
