@@ -61,7 +61,8 @@ def render(steps: Sequence[FlowStep], selected: str, format: str) -> bytes:
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(buffer, format="svg", facecolor="none", metadata=unsigned)
     svg = buffer.getvalue()
-    return svg[svg.index(b"<svg") :].replace(f": {_INK}".encode(), b": currentColor")
+    svg = svg[svg.index(b"<svg") :].replace(b">*{", b">.dt-flow *{", 1)  # Its style would apply to the whole page.
+    return svg.replace(f": {_INK}".encode(), b": currentColor")
 
 
 def _with_palette(png: io.BytesIO) -> bytes:
@@ -97,6 +98,8 @@ def _some(layers: list[str], selected: str) -> list[str]:
 
 
 def _short(layer: str) -> str:
+    if layer.isdecimal():
+        return f"layer {layer}"
     return layer if len(layer) <= 18 else f"…{layer[-17:]}"
 
 
@@ -135,20 +138,21 @@ def _lines(
             np.log10(np.where(drawable, size, np.nan)),
             color=colours[layer],
             linewidth=2.4 if layer == selected else 1.3,
-            alpha=0.45 if selected in series and layer != selected else 1,
+            alpha=0.65 if selected in series and layer != selected else 1,
             marker="o" if drawable.sum() < 4 else "",
             markersize=4,
             zorder=3 if layer == selected else 2,
         )
     # A log scale has no place for these, and leaving them out would hide the worst news.
     at = np.concatenate([points[:, 0] for points in series.values()])
-    odd = (("0", sizes == 0, low, "v", _INK), ("NaN or ∞", ~np.isfinite(sizes), high, "x", _BAD))
+    odd = (("exactly 0", sizes == 0, low, "v", _INK), ("NaN or ∞", ~np.isfinite(sizes), high, "x", _BAD))
     for name, where, height, marker, colour in odd:
         if where.any():
             marked = np.unique(at[where])
             axes.plot(marked, [height] * len(marked), marker, color=colour, markersize=4, clip_on=False)
-            offset = (5, 5 if height == low else -13)
-            axes.annotate(name, (marked[0], height), offset, textcoords="offset points", color=colour)
+            offset = (0, 5 if height == low else -13)
+            side = "left" if marked[0] <= steps[-1].step / 2 else "right"
+            axes.annotate(name, (marked[0], height), offset, textcoords="offset points", color=colour, ha=side)
     axes.set(ylim=(low, high), xlim=(0, max(steps[-1].step, 1) * 1.01))
     axes.set_xlabel("step", labelpad=1)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

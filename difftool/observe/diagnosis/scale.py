@@ -12,8 +12,10 @@ from difftool.observe.diagnosis.wording import name_of, place_of
 from difftool.observe.recording import Event, Finding, Recording
 from difftool.observe.values import norm_of, rms_of
 
-STEADY_FACTOR = 1e4
-"""How far a gradient must shrink or grow, along the graph or from the first pass to a later one."""
+SHRINKING, GROWING = 1e4, 1e3
+"""How far a gradient must go along the graph. Mild shrinking is common in networks that train well."""
+DIVERGING = 1e4
+"""How far it must grow from the first pass to a later one."""
 HUGE = 1e8
 """A typical element of this size has exploded, whatever the trend."""
 
@@ -36,9 +38,8 @@ class _Trend(NamedTuple):
             return _Trend()
         return _Trend(self.total + jump, max(self.largest, jump), max(self.second, min(self.largest, jump)))
 
-    @property
-    def steady(self) -> bool:
-        return self.total - self.largest - self.second > math.log10(STEADY_FACTOR)
+    def exceeds(self, factor: float) -> bool:
+        return self.total - self.largest - self.second > math.log10(factor)
 
 
 class _Arrival(NamedTuple):
@@ -96,7 +97,7 @@ def _vanishing(recording: Recording, leaves: dict[int, _Arrival], distances: dic
     # Only the start of the network is judged: a faint side branch, such as attention's queries at first, is normal.
     farthest = max((distances[leaf] for leaf in leaves), default=0)
     early = [leaf for leaf in leaves if distances[leaf] >= 0.9 * farthest]
-    faint = [leaf for leaf in early if leaves[leaf].fall.steady]
+    faint = [leaf for leaf in early if leaves[leaf].fall.exceeds(SHRINKING)]
     if 2 * len(faint) <= len(early):
         return None
     leaf = max(faint, key=lambda leaf: (distances[leaf], -leaf))
@@ -105,7 +106,7 @@ def _vanishing(recording: Recording, leaves: dict[int, _Arrival], distances: dic
 
 def _exploding(recording: Recording, leaves: dict[int, _Arrival]) -> Finding | None:
     # A gradient that only climbs back from a tiny start has not exploded.
-    grown = [leaf for leaf, arrival in leaves.items() if arrival.rise.steady and arrival.norm > 100]
+    grown = [leaf for leaf, arrival in leaves.items() if arrival.rise.exceeds(GROWING) and arrival.norm > 100]
     if not grown:
         return None
     leaf = max(grown, key=lambda leaf: (leaves[leaf].rise.total, -leaf))
@@ -132,7 +133,7 @@ def _diverging(recording: Recording) -> Finding | None:
         if began == event.backward_pass:
             start = max(start, size)
             first[originals[leaf.id]] = (began, start)
-        grown = size > STEADY_FACTOR * max(start, 0.1)
+        grown = size > DIVERGING * max(start, 0.1)
         if math.isfinite(size) and (grown or size > HUGE):
             change = f"has grown from {start:.0e} in the first pass to" if grown else "is about"
             where = place_of(recording.node(event.edge[0]))
