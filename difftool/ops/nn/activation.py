@@ -15,7 +15,7 @@ ELU = _activation(
     "elu",
     "x alpha",
     "where(x > 0, x, alpha * expm1(x))",
-    "where(x > 0, grad, grad * alpha * exp(where(x > 0, 0, x)))",
+    "where(x <= 0, grad * alpha * exp(where(x <= 0, x, 0)), grad)",
 )
 SILU = _activation("silu", "x", "x * sigmoid(x)", "s = sigmoid(x); grad * s * (1 + x * (1 - s))")
 SOFTPLUS = _activation(
