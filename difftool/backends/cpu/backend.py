@@ -9,10 +9,13 @@ import numpy as np
 from numpy import ndarray
 
 from ..backend import Backend, quiet
-from ..formula import FUNCTIONS, Formula
+from ..formula import Formula
 from ..namespace import Array
 from ..pool import MIN_BYTES, host_pool
 from .sizes import KERNEL_ELEMENTS, SMALL
+
+_ALWAYS_ASKED = ("linear", "cross_entropy", "max_pool")
+"""The rules of the first two are quicker on bare arrays at any size. The third turns a small gradient into a large."""
 
 
 @cache
@@ -28,7 +31,7 @@ class CpuBackend(Backend):
         for array in arrays:
             if type(array) is ndarray and array.size >= SMALL:
                 function = tuned().FORWARD.get(kernel)
-                if function and (result := quiet.copy().run(function, *arrays, **options)) is not None:
+                if function and (result := quiet.copy().run(function, self.xp, *arrays, **options)) is not None:
                     return result
                 break
         result = quiet.copy().run(forward, self.xp, *arrays, **options)
@@ -42,9 +45,9 @@ class CpuBackend(Backend):
         self, kernel: str, needs: Sequence[str], grad: Array, known: dict[str, Any]
     ) -> Sequence[Array] | None:
         for array in (grad, *known.values()):
-            if type(array) is ndarray and array.size >= SMALL:
+            if type(array) is ndarray and (array.size >= SMALL or kernel in _ALWAYS_ASKED):
                 function = tuned().BACKWARD.get(kernel)
-                found = function and quiet.copy().run(function, needs, grad, **known)
+                found = function and quiet.copy().run(function, self.xp, needs, grad, **known)
                 return [found[name] for name in needs] if found else None
         return None
 
@@ -58,8 +61,7 @@ class CpuBackend(Backend):
             return results
         function = self._functions.get(formula)
         if function is None:
-            functions = {name: getattr(self.xp, name) for name in FUNCTIONS}
-            function = self._functions[formula] = formula.function(functions, np.asarray)
+            function = self._functions[formula] = formula.function(self.formula_functions(), np.asarray)
         return quiet.copy().run(function, *operands)
 
     def update(self, formula: Formula, operands: Sequence[Any], destinations: Sequence[Array]) -> None:

@@ -8,7 +8,7 @@ from ..devices import device
 from ..namespace import Array, Namespace
 from ..pool import host_pool
 from .backend import tuned
-from .sizes import KERNEL_WORK
+from .sizes import KERNEL_WORK, SMALL
 
 
 class CpuNamespace(Namespace):
@@ -18,3 +18,8 @@ class CpuNamespace(Namespace):
     def assign(self, destination: Array, source: Any) -> None:
         if destination.size < KERNEL_WORK or not tuned().assign(destination, source):
             destination[...] = source
+
+    def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        if a.size * b.size < SMALL or a.ndim < 2 or b.ndim < 2:
+            return np.matmul(a, b, out)
+        return tuned().matmul(a, b, out)

@@ -1,17 +1,54 @@
 """Tuned kernels for large arrays, by the name of the op that they serve.
 
-A function in `FORWARD` takes the op's arrays and options. One in `BACKWARD` takes the names of the inputs that need a
-gradient, the result's gradient and what the op's rules read; it gives gradients by name. Either may decline by giving
-None, and then the reference runs. So they decline whatever is wrong too, and leave the reference to explain it.
+A function in `FORWARD` takes `xp` and the op's arrays and options. One in `BACKWARD` takes `xp`, the names of the
+inputs that need a gradient, the result's gradient and what the op's rules read; it gives gradients by name. Either may
+decline by giving None, and then the reference runs. They decline what is wrong too, for the reference to explain.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+from . import attention, convolution, losses, normalization, pooling, products, reduction, selection, softmax
 from .copying import assign
 from .formulas import evaluate, update
+from .products import matmul
 
-__all__ = ["BACKWARD", "FORWARD", "assign", "evaluate", "update"]
+__all__ = ["BACKWARD", "FORWARD", "assign", "evaluate", "matmul", "update"]
 
-FORWARD: dict[str, Callable[..., Any]] = {}
-BACKWARD: dict[str, Callable[..., Any]] = {}
+_NORMS = ("batch_norm", "layer_norm", "group_norm")
+
+FORWARD: dict[str, Callable[..., Any]] = {
+    "sum": reduction.summed,
+    "mean": reduction.averaged,
+    "softmax": softmax.softmax,
+    "log_softmax": softmax.log_softmax,
+    "cross_entropy": losses.cross_entropy,
+    "mse_loss": losses.mse_loss,
+    **dict.fromkeys(_NORMS, normalization.normalize),
+    "batch_norm_folded": normalization.batch_norm_folded,
+    "linear": products.linear,
+    "convolution": convolution.convolution,
+    "conv_transpose": convolution.conv_transpose,
+    "convolution_weight_gradient": convolution.weight_gradient,
+    "max_pool": pooling.max_pool,
+    "avg_pool": pooling.avg_pool,
+    "avg_unpool": pooling.avg_pool,
+    "adaptive_avg_pool": pooling.adaptive_avg_pool,
+    "adaptive_avg_unpool": pooling.adaptive_avg_unpool,
+    "scaled_dot_product_attention": attention.attention,
+    "dropout": selection.dropout,
+}
+
+# The gradients of sums, convolutions and average pooling are themselves ops of the table above.
+BACKWARD: dict[str, Callable[..., Any]] = {
+    "softmax": softmax.softmax_backward,
+    "log_softmax": softmax.log_softmax_backward,
+    "cross_entropy": losses.cross_entropy_backward,
+    "mse_loss": losses.mse_loss_backward,
+    **dict.fromkeys(_NORMS, normalization.normalize_backward),
+    "linear": products.linear_backward,
+    "max_pool": pooling.max_pool_backward,
+    "scaled_dot_product_attention": attention.attention_backward,
+    "embedding": selection.embedding_backward,
+    "dropout": selection.dropout_backward,
+}

@@ -10,6 +10,7 @@ from ..simd import Unsupported
 from ..sizes import KERNEL_WORK
 from .sweep import Sweep, layout_of
 
+_SINGLE, _DOUBLE = np.dtype("float32"), np.dtype("float64")
 _MOST_LAYOUTS = 1024
 _sweeps: dict[Any, Sweep | None] = {}
 
@@ -54,3 +55,15 @@ def contiguous(array: Array) -> Array:
     if array.size < KERNEL_WORK or not assign(out, array):
         out[...] = array
     return out
+
+
+def are_floats(first: Array, *others: Any) -> bool:
+    """Whether these are all single-precision arrays or all double-precision ones. None is passed over."""
+    if type(first) is not np.ndarray or first.dtype not in (_SINGLE, _DOUBLE):
+        return False
+    return all(each is None or (type(each) is np.ndarray and each.dtype == first.dtype) for each in others)
+
+
+def contiguous_or_repeated(array: Array) -> Array | float:
+    """The gradient of a sum is one number, stretched. Kernels take it as that number, and so read half as much."""
+    return float(array.flat[0]) if array.size and not any(array.strides) else contiguous(array)

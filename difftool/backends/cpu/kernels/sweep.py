@@ -113,3 +113,20 @@ def is_clear_of(destination: Array, others: Sequence[Any]) -> bool:
         if other is not destination and isinstance(other, np.ndarray) and np.may_share_memory(other, destination):
             return False
     return True
+
+
+def batch_axes(batch: Shape, *matrices: Array) -> tuple[Shape, Shape]:
+    """For stacks of matrices that stretch to `batch`: the sizes of some axes, and each stack's strides along them."""
+    if not batch:
+        return (1, 1), (0, 0) * len(matrices)
+    strides = [element_strides(each, (*batch, *each.shape[-2:]))[:-2] for each in matrices]
+    axes = merged_axes(batch, strides, range(len(batch)))
+    axes = [(1, [0] * len(matrices))] * (2 - len(axes)) + axes  # At least two, so that one version serves nearly all.
+    return tuple(size for size, _ in axes), tuple(each[i] for i in range(len(matrices)) for _, each in axes)
+
+
+def offsets(index: Value, sizes: Sequence[Value], strides: Sequence[Value]) -> list[Any]:
+    """Where a row-major index lies in each of several arrays, whose strides are given one array after another."""
+    positions = unravel(index, sizes)
+    starts = range(0, len(strides), len(sizes))
+    return [sum(at * stride for at, stride in zip(positions, strides[first:])) for first in starts]

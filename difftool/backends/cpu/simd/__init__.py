@@ -8,6 +8,7 @@ program     the text that is being written
 values      numbers, vectors and their arithmetic
 pointers    loads and stores
 control     loops, branches and sums
+subroutines functions that are called, not repeated
 functions   exp, log, tanh and the rest, on vectors
 machine     from text to machine code; `splice` is the part that speaks to Numba
 team        the worker threads
@@ -17,10 +18,11 @@ launch      the `kernel` decorator, which joins all of these
 from .control import Strip, fold, loop, strips, total, when
 from .launch import Task, kernel
 from .pointers import Pointer
-from .program import Unsupported
+from .program import Unsupported, lanes
+from .subroutines import subroutine
 from .values import Value, Variable, fma, greater, lane_numbers, lesser, real, vector, where
 
 __all__ = [
     "Pointer", "Strip", "Task", "Unsupported", "Value", "Variable", "fma", "fold", "greater", "kernel", "lane_numbers",
-    "lesser", "loop", "real", "strips", "total", "vector", "when", "where",
+    "lanes", "lesser", "loop", "real", "strips", "subroutine", "total", "vector", "when", "where",
 ]  # fmt: skip

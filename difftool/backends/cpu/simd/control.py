@@ -57,6 +57,15 @@ class Strip:
     def store(self, row: Pointer, value: Operand) -> None:
         (row + self.at).store(unify(value)[0].spread(self.lanes), self.mask)
 
+    def store_ahead(self, row: Pointer, value: Value, room: Value) -> None:
+        """Like `store`, but free to spoil up to `room` elements of `row`. Some processors are slow at masked stores."""
+        if self.mask is None:
+            return self.store(row, value)
+        with when(self.at + self.lanes <= room):
+            (row + self.at).store(value)
+        with when(self.at + self.lanes > room):
+            self.store(row, value)
+
     def only(self, value: Value, fill: float = 0) -> Value:
         """The value, with `fill` in the lanes past the row's end."""
         return value if self.mask is None else where(self.mask, value, fill)

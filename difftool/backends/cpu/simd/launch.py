@@ -38,10 +38,9 @@ _DATA_OFFSET = object.__basicsize__
 class Task:
     """One thread's share of a kernel's items, from `start` to `stop`. Iterating is a run-time loop over them."""
 
-    def __init__(self, start: Value, stop: Value, scratch: Pointer, lanes: int) -> None:
+    def __init__(self, start: Value, stop: Value, scratch: Pointer) -> None:
         self.start, self.stop = start, stop
         self.scratch = scratch  # Memory that is this thread's alone.
-        self.lanes = lanes
 
     def __iter__(self) -> Iterator[Value]:
         return loop(self.start, self.stop)
@@ -68,7 +67,8 @@ _scratch = _Scratch()
 class Compiled:
     """A kernel's machine code for one kind of arguments."""
 
-    def __init__(self, program: Program, layout: str) -> None:
+    def __init__(self, name: str, program: Program, layout: str) -> None:
+        self.name = name
         self._address = machine.load(program).address
         self._entry = Entry(self._address)
         self._pack = struct.Struct(layout).pack
@@ -110,7 +110,7 @@ class kernel:
         version = self._versions.get(key)
         if version is None:
             started = time.perf_counter()
-            version = self._versions[key] = Compiled(*self.trace(kinds, constants))
+            version = self._versions[key] = Compiled(self._function.__name__, *self.trace(kinds, constants))
             compile_clock.seconds += time.perf_counter() - started
         return version
 
@@ -124,7 +124,7 @@ class kernel:
             job, start, stop, worker = (Value(INDEX, f"%p{position}") for position in range(4))
             reader = _JobReader(job)
             scratch = reader.read("b") + reader.read(int) * worker
-            task = Task(start, stop, Pointer(scratch.name, real), program.lanes)
+            task = Task(start, stop, Pointer(scratch.name, real))
             self._function(task, *map(reader.read, kinds), **constants)
         return program, "=" + reader.layout
 

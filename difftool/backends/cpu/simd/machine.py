@@ -35,7 +35,7 @@ def vector_bytes() -> int:
 
 
 def load(program: Program) -> Any:
-    """The program as a Numba `cfunc` of four integers. See its `.address`, and `.inspect_llvm()` after a fresh build."""
+    """The program as a Numba `cfunc` of four integers. Its code is at `.address`."""
     text = program.text()
     name = "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:32]
     with _lock:

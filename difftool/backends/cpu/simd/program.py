@@ -1,6 +1,6 @@
-"""The LLVM text of the one function that is being traced."""
+"""The LLVM text of the kernel that is being traced."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -51,19 +51,39 @@ class Program:
         self.declarations: dict[str, str] = {}
         self.slots: list[str] = []
         self.lines: list[str] = []
+        self._subroutines: dict[object, tuple[str, str]] = {}
         self._names = 0
 
     def new_name(self) -> str:
         self._names += 1
         return f"v{self._names}"
 
+    def define(self, key: object, parameters: list[str], trace: Callable[[], None]) -> str:
+        """The name of a function beside the main one. The first time, `trace` writes its body."""
+        if key not in self._subroutines:
+            outer, self.slots, self.lines = (self.slots, self.lines), [], []
+            trace()
+            name = self.new_name()
+            self._subroutines[key] = name, self._function(f"internal void @{name}({', '.join(parameters)})")
+            self.slots, self.lines = outer
+        return self._subroutines[key][0]
+
     def text(self) -> str:
-        header = "define void @kernel(i64 %p0, i64 %p1, i64 %p2, i64 %p3) nounwind noinline {"
-        return "\n".join([*self.declarations.values(), header, *self.slots, *self.lines, "ret void", "}", _AS_WRITTEN])
+        main = self._function("void @kernel(i64 %p0, i64 %p1, i64 %p2, i64 %p3)")
+        others = [text for _, text in self._subroutines.values()]
+        return "\n".join([*self.declarations.values(), *others, main, _AS_WRITTEN])
+
+    def _function(self, signature: str) -> str:
+        return "\n".join([f"define {signature} nounwind noinline {{", *self.slots, *self.lines, "ret void", "}"])
 
 
 _current: ContextVar[Program] = ContextVar("program")
 program = _current.get
+
+
+def lanes() -> int:
+    """How many floats a vector of this kernel holds."""
+    return program().lanes
 
 
 @contextmanager

@@ -1,0 +1,174 @@
+"""Matrix products and dense layers, on the same threads as every other kernel."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...namespace import Array, Namespace, Shape
+from ...pool import host_pool
+from ..blas import matmul_on_one_thread
+from ..simd import Pointer, Task, kernel, lane_numbers, lesser, loop, when, where
+from ..sizes import KERNEL_PRODUCTS, KERNEL_WORK
+from ..threads import get_num_threads
+from . import tiles
+from .copying import are_floats, contiguous
+from .reduction import summed
+from .sweep import batch_axes, offsets
+from .tiles import DEPTH, TILE_ROWS, Left, even_share
+
+_THREADED_BY_BLAS = 2**18  # Multiplications. OpenBLAS does fewer on one thread anyway.
+_PACKED_ROWS, _ROWS = 192, 768
+_SLOT = 8  # A packed tile's rows are copied as one vector, of which the last two lanes go unused.
+_PACKED_TILE = (DEPTH + 2) * _SLOT
+
+
+class _Sizes(NamedTuple):
+    rows: Any
+    columns: Any
+    depth: Any
+    row_block: Any
+    column_block: Any
+    depth_block: Any
+    a_stride: Any
+    a_step: Any
+    b_step: Any
+    b_stride: Any
+
+
+@kernel
+def _product(task: Task, a: Pointer, b: Pointer, bias: Any, out: Pointer, n: _Sizes, batch: Any, strides: Any) -> None:
+    """An item is one block of one result."""
+    across, down = (n.columns + n.column_block - 1) // n.column_block, (n.rows + n.row_block - 1) // n.row_block
+    packed_a = task.scratch
+    packed_b = tiles.panels(packed_a + _PACKED_ROWS // TILE_ROWS * _PACKED_TILE, n.depth_block)
+    is_direct = n.a_step == 1
+    for item in task:
+        matrix, row, column = (
+            item // (across * down),
+            item // across % down * n.row_block,
+            item % across * n.column_block,
+        )
+        rows, columns = lesser(n.row_block, n.rows - row), lesser(n.column_block, n.columns - column)
+        a_at, b_at = offsets(matrix, batch, strides)
+        block = out + ((matrix * n.rows + row) * n.columns + column)
+        for first in loop(0, n.depth, n.depth_block):
+            depth = lesser(n.depth_block, n.depth - first)
+            a_block = a + (a_at + row * n.a_stride + first * n.a_step)
+            b_block = b + (b_at + column * n.b_stride + first * n.b_step)
+            with when(n.b_stride == 1):
+                tiles.pack(packed_b, b_block, n.b_step, depth, columns)
+            with when(n.b_stride != 1):
+                tiles.pack_transposed(packed_b, b_block, n.b_stride, depth, columns)
+            with when(~is_direct):
+                for k in loop(depth):
+                    for at in loop(0, rows, TILE_ROWS):
+                        terms = (a_block + (k * n.a_step + at)).load(_SLOT, lane_numbers(_SLOT) < rows - at)
+                        (packed_a + (at // TILE_ROWS * _PACKED_TILE + k * _SLOT)).store(terms)
+            left = Left(
+                Pointer.at(where(is_direct, a_block.address, packed_a.address), a.element),
+                where(is_direct, TILE_ROWS * n.a_stride, _PACKED_TILE),
+                n.a_stride,
+                where(is_direct, 1, _SLOT),
+            )
+            biases = None if bias is None else bias + column
+            tiles.multiply(block, n.columns, left, packed_b, rows, columns, depth, first > 0, None, biases)
+
+
+@lru_cache(maxsize=1024)
+def _blocks(count: int, rows: int, columns: int, most_rows: int, most_columns: int, width: int, threads: int) -> Shape:
+    """Blocks that fit the cache, and that share out evenly. How the result is cut changes none of its bits."""
+    down, across = -(-rows // most_rows), -(-columns // most_columns)
+    while (
+        threads > 1 and (blocks := count * down * across) < 6 * threads and (blocks < 2 * threads or blocks % threads)
+    ):
+        if rows // down > 2 * max(columns // across, 4 * TILE_ROWS):
+            down += 1
+        elif columns // across >= 2 * width:
+            across += 1
+        else:
+            break
+    return even_share(rows, -(-rows // down), TILE_ROWS), even_share(columns, -(-columns // across), width)
+
+
+def _with_a_unit_stride(array: Array) -> Array:
+    is_fit = array.itemsize in array.strides[-2:] and not any(stride % array.itemsize for stride in array.strides)
+    return array if is_fit else contiguous(array)
+
+
+def matmul(a: Array, b: Array, out: Array | None = None, bias: Array | None = None) -> Array:
+    """`a @ b + bias`, for operands of two axes or more, and a bias of one."""
+    (rows, depth), columns = a.shape[-2:], b.shape[-1]
+    batch = a.shape[:-2] if a.shape[:-2] == b.shape[:-2] else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shape, count = (*batch, rows, columns), math.prod(batch)
+    if out is None:
+        out = host_pool.empty(shape, np.promote_types(a.dtype, b.dtype))
+    each = rows * columns * depth
+    is_plain = depth == b.shape[-2] and out.shape == shape and min(rows, columns) > 1
+    if count * each >= KERNEL_PRODUCTS and is_plain and _can_tile(a, b, out, bias):
+        _tiled(_with_a_unit_stride(a), _with_a_unit_stride(b), out, bias, batch)
+        return out
+    (matmul_on_one_thread if _THREADED_BY_BLAS < each < KERNEL_PRODUCTS else np.matmul)(a, b, out)
+    if bias is not None:
+        out += bias
+    return out
+
+
+def _can_tile(a: Array, b: Array, out: Array, bias: Array | None) -> bool:
+    is_apart = not (np.may_share_memory(out, a) or np.may_share_memory(out, b))
+    return are_floats(a, b, out, bias) and out.flags.carray and is_apart and tiles.suits_processor()
+
+
+def _tiled(a: Array, b: Array, out: Array, bias: Array | None, batch: Shape) -> None:
+    (rows, depth), columns, size = a.shape[-2:], b.shape[-1], a.itemsize
+    width, count = tiles.tile_width(a), math.prod(batch)
+    depth_block = even_share(depth, DEPTH)
+    most_rows = _ROWS if a.strides[-1] == size else _PACKED_ROWS
+    most_columns = min(tiles.BLOCK_BYTES // (depth_block * size), 1024)
+    row_block, column_block = _blocks(count, rows, columns, most_rows, most_columns, width, get_num_threads())
+    strides = [stride // size for stride in (*a.strides[-2:], *b.strides[-2:])]
+    scratch = _PACKED_ROWS // TILE_ROWS * _PACKED_TILE + column_block // width * tiles.panel_size(depth_block, width)
+    _product(
+        count * -(-rows // row_block) * -(-columns // column_block),
+        row_block * column_block * depth // tiles.PRODUCTS_PER_COST,
+        *(a, b, None if bias is None else contiguous(bias), out),
+        _Sizes(rows, columns, depth, row_block, column_block, depth_block, *strides),
+        *batch_axes(batch, a, b),
+        scratch=scratch * size,
+    )
+
+
+def _as_rows(array: Array) -> Array:
+    return array if array.ndim == 2 else contiguous(array).reshape(math.prod(array.shape[:-1]), array.shape[-1])
+
+
+def linear(xp: Namespace, input: Array, weight: Array, bias: Array | None) -> Array | None:
+    if input.shape[-1:] != weight.shape[1:] or weight.ndim != 2 or not are_floats(input, weight, bias):
+        return None
+    if bias is not None and bias.shape != weight.shape[:1]:
+        return None
+    return matmul(_as_rows(input), weight.T, None, bias).reshape(*input.shape[:-1], len(weight))
+
+
+def linear_backward(
+    xp: Namespace,
+    needs: Sequence[str],
+    grad: Array,
+    input: Any = None,
+    weight: Any = None,
+    bias_shape: Shape | None = None,
+) -> dict[str, Array] | None:
+    if not are_floats(grad, input, weight):
+        return None
+    rows, found = _as_rows(grad), {"bias": grad}
+    if "input" in needs:
+        product = xp.matmul(rows, weight)
+        found["input"] = product if grad.ndim == 2 else product.reshape(*grad.shape[:-1], weight.shape[1])
+    if "weight" in needs:
+        found["weight"] = xp.matmul(rows.T, _as_rows(input))
+    if bias_shape == rows.shape[1:]:
+        total = summed(xp, rows, (0,), False) if rows.size >= KERNEL_WORK // 4 else None
+        found["bias"] = np.add.reduce(rows) if total is None else total
+    return found
