@@ -137,16 +137,7 @@ class _Tape:
         keep = self.keeps_history if keeps_history is None else keeps_history
         tensors = _with_tangents(each for each in leaves(tree) if isinstance(each, Tensor))
         outside = self._seen_outside(tensors) if keep else set()
-
-        def released(tensor: Tensor) -> Tensor:
-            if not tensor._tangents and (not tensor.requires_grad or tensor._node in outside):
-                return tensor
-            twin = _twin(tensor) if tensor._node in outside else tensor.detach()
-            for level, tangent in (tensor._tangents or {}).items():
-                set_tangent(twin, level, released(tangent))
-            return twin
-
-        return map_tensors(released, tree)
+        return map_tensors(lambda tensor: _released(tensor, outside), tree)
 
     def _seen_outside(self, tensors: Iterable[Tensor]) -> set[Node]:
         """The nodes behind these tensors from which a gradient can reach a leaf that is not this tape's own."""
@@ -158,6 +149,15 @@ class _Tape:
             if not outside.isdisjoint(node.parents):
                 outside.add(node)
         return outside
+
+
+def _released(tensor: Tensor, outside: set[Node]) -> Tensor:
+    if not tensor._tangents and (not tensor.requires_grad or tensor._node in outside):
+        return tensor
+    twin = _twin(tensor) if tensor._node in outside else tensor.detach()
+    for level, tangent in (tensor._tangents or {}).items():
+        set_tangent(twin, level, _released(tangent, outside))
+    return twin
 
 
 def _twin(tensor: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -377,4 +377,4 @@ class ShapeMethods:
         """A view with the last two axes swapped."""
         if self._array.ndim == 1:
             raise RuntimeError(explain("mT", "is only for matrices or batches of matrices, and this is a vector"))
-        return transpose(self, -2, -1) if self._array.ndim else transpose(self, 0, 0)
+        return transpose(self, -2, -1) if self._array.ndim else cast("Tensor", self)
