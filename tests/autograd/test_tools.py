@@ -106,7 +106,7 @@ def test_functional_agrees_with_pytorch(torch, name, create_graph):
         inputs = [library.tensor(np.array(each), requires_grad=True) for each in ([0.5, -1.0], [2.0, 0.3, -0.7])]
 
         def plain(tree):
-            if isinstance(tree, tuple):
+            if isinstance(tree, tuple | list):
                 return tuple(map(plain, tree))
             total = (tree * tree).sum() + 0 * sum(each.sum() for each in inputs)
             slopes = library.autograd.grad(total, inputs, retain_graph=True) if "forward" not in name else ()

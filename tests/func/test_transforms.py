@@ -28,7 +28,7 @@ def number(value, **options):
 DERIVATIVES = [reverse, forward, by_vjp, func.jacrev, func.jacfwd]
 
 
-@pytest.mark.parametrize("stack", itertools.product([reverse, forward, by_vjp], repeat=3))
+@pytest.mark.parametrize("stack", list(itertools.product([reverse, forward, by_vjp], repeat=3)))
 def test_three_derivatives_nest_in_any_order(stack):
     def f(x):
         h = x * dt.ones(2, dtype=x.dtype)
@@ -41,7 +41,7 @@ def test_three_derivatives_nest_in_any_order(stack):
     assert result.item() == pytest.approx(8 * math.exp(0.6) - math.cos(0.3)) and not result.requires_grad
 
 
-@pytest.mark.parametrize(("outer", "inner"), itertools.product(DERIVATIVES, repeat=2))
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.product(DERIVATIVES, repeat=2)))
 def test_an_inner_derivative_takes_the_outer_variable_for_a_constant(outer, inner):
     assert outer(lambda x: x * inner(lambda y: x + y)(x))(number(3.0)).item() == 1
     assert outer(lambda x: x * inner(lambda y: x * y)(number(5.0)))(number(3.0)).item() == 6
@@ -87,7 +87,9 @@ def model(tree, x, scale=1.0):
 
 CALLS = {
     "grad": lambda F, p, x: F.grad(lambda p, x: model(p, x).sum(), (0, -1))(p, x),
-    "grad_and_value": lambda F, p, x: F.grad_and_value(lambda p, **k: (model(p, x, **k).sum(), [x]), 0, True)(p, scale=2),
+    "grad_and_value": lambda F, p, x: F.grad_and_value(lambda p, **k: (model(p, x, **k).sum(), [x]), 0, True)(
+        p, scale=2
+    ),
     "vjp": lambda F, p, x: F.vjp(lambda p, x: {"a": model(p, x), "b": x * 2}, p, x)[1]({"a": x[:2], "b": x}),
     "jvp": lambda F, p, x: F.jvp(lambda p, x: ((model(p, x), x), x * 2), (p, x), (p, x), has_aux=True),
     "jacrev": lambda F, p, x: F.jacrev(lambda p, x: (model(p, x), x[:1]), (0, 1))(p, x),
@@ -140,7 +142,9 @@ def test_misuse_is_explained(call, complaint):
 
 
 def test_randomness_can_be_the_same_or_different():
-    same, different = (func.vmap(lambda x: x * dt.rand(()), randomness=how)(dt.ones(2)) for how in ("same", "different"))
+    same, different = (
+        func.vmap(lambda x: x * dt.rand(()), randomness=how)(dt.ones(2)) for how in ("same", "different")
+    )
     assert same[0] == same[1] and different[0] != different[1]
 
 

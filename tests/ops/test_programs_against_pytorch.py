@@ -25,7 +25,11 @@ WRITES = [
     *("a.add_(like(b, a) + 1)", "a.mul_(like(b, a).cos())", "a.mul_(0.5)", "a.copy_(like(b, a) * 2)", "a.zero_()"),
     *("a.tanh_()", "a.sin_()", "a.relu_()", "a.clamp_(-0.55, 0.65)", "a.fill_(b.mean())", "a.sub_(b.mean(), alpha=2)"),
     *("put(a, 0, b.mean())", "put(a, slice(1, None), like(b, a)[1:] + 1)", "put(a, [-1], like(b, a)[:1] * 3)"),
-    *("put(a, a > 0.3, 0.25)", "a.masked_fill_(a < 0.1, 1.5)", "a.index_add_(0, T.tensor([0, 0]), like(b, a)[[0, -1]])"),
+    *(
+        "put(a, a > 0.3, 0.25)",
+        "a.masked_fill_(a < 0.1, 1.5)",
+        "a.index_add_(0, T.tensor([0, 0]), like(b, a)[[0, -1]])",
+    ),
     *("a.cumsum_(0).div_(len(a))", "put(a, ..., 2.0)"),
 ]
 CHOICE = st.integers(0, 30)
@@ -51,6 +55,8 @@ def run(library, program, inputs):
     values = [inputs[0] * 1, inputs[1].t() + 0, drawn(library, inputs[0].shape, 9)]
     for line, i, j in program:
         a, b = values[-1 - i % len(values)], values[-1 - j % len(values)]
+        if library is not dt:  # Until this is read, PyTorch takes an old view of a former constant for a leaf.
+            _ = a.grad_fn
         result = eval(line, {"T": library, "a": a, "b": b, "like": like, "put": put})
         if line not in WRITES and result.numel():
             values.append(result)

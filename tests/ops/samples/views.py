@@ -55,8 +55,16 @@ SAMPLES = [
     Sample("mask", lambda x, m: (x[m], x[m, 1:], x[..., 0].masked_select(m[:1])), CUBE, MASK),
     Sample("gather", lambda x, i: (x.gather(1, i), x.take_along_dim(i[:1], 1), x.take(i)), MATRIX, ROW_CHOICES),
     Sample("index_select", lambda x, i: x.index_select(1, i), MATRIX, REPEATED),
-    Sample("scatter", lambda x, i, y: (x.scatter(1, i, y), x.scatter_add(1, i * 0, y)), MATRIX, ROW_CHOICES, normal(3, 2)),
-    Sample("scatter_multiply", lambda x, i: x.scatter(1, i, 2, reduce="multiply"), np.eye(3, dtype=int), ROW_CHOICES, order=0),
+    Sample(
+        "scatter", lambda x, i, y: (x.scatter(1, i, y), x.scatter_add(1, i * 0, y)), MATRIX, ROW_CHOICES, normal(3, 2)
+    ),
+    Sample(
+        "scatter_multiply",
+        lambda x, i: x.scatter(1, i, 2, reduce="multiply"),
+        np.eye(3, dtype=int),
+        ROW_CHOICES,
+        order=0,
+    ),
     Sample("index_add", lambda x, i, y: x.index_add(1, i, y, alpha=2), MATRIX, REPEATED, normal(2, 3, seed=1)),
     Sample("index_copy", lambda x, i, y: x.index_copy(1, i[:2], y), MATRIX, REPEATED, normal(2, 2)),
     Sample("index_fill", lambda x, i, y: x.index_fill(1, i, y), MATRIX, REPEATED, normal()),
