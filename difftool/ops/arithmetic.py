@@ -23,7 +23,7 @@ from .arguments import (
     require_same_dtype,
     require_tensors,
 )
-from .rounding import NO_GRADIENT, trunc
+from .rounding import NO_GRADIENT
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -45,7 +45,9 @@ RSQRT = elementwise("rsqrt", "x", "1 / sqrt(x)", {"x": "-0.5 * grad * (out * out
 RECIPROCAL = elementwise("reciprocal", "x", "1 / x", {"x": "-grad * (out * out)"}, promotion="float")
 REMAINDER = elementwise("remainder", "x y", "x % y", {"x": "grad", "y": "-grad * (x // y)"})
 FLOOR_DIVIDE = elementwise("floor_divide", "x y", "x // y", {"x": NO_GRADIENT, "y": NO_GRADIENT})
+TRUNC_DIVIDE = elementwise("div", "x y", "trunc(x / y)", {"x": NO_GRADIENT, "y": NO_GRADIENT}, key="trunc_divide")
 FLOOR_DIVIDE.shown.update(x="0", y="0")
+TRUNC_DIVIDE.shown.update(x="0", y="0")
 
 ABS = elementwise("abs", "x", "abs(x)", {"x": "grad * where(isnan(x), 0, sign(x))"})
 ABS.shown.update(x="grad * sign(x)")
@@ -135,9 +137,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         return floor_divide(input, other)
     if rounding_mode != "trunc":
         raise RuntimeError(explain("div", f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}"))
-    if _has_floats("div", input, other):
-        return trunc(apply(DIV, input, other))
-    return apply(TRUNC_DIVIDE_INTEGERS, input, other)
+    return apply(TRUNC_DIVIDE if _has_floats("div", input, other) else TRUNC_DIVIDE_INTEGERS, input, other)
 
 
 def floor_divide(input: Operand, other: Operand) -> Tensor:

@@ -130,6 +130,7 @@ def test_options_in_every_dtype(function):
         lambda T, x: [x**n for n in (0, 1, 2, 3.0, 0.5, -1)],
         lambda T, x: x.abs() ** x.flip(0),
         lambda T, x: 0**x,
+        lambda T, x: [T.div(x, x.flip(0), rounding_mode=mode) for mode in ("trunc", "floor")],
         lambda T, x: (x / 0).nan_to_num(1, 2, 3).floor(),
     ],
 )
