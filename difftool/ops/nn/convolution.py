@@ -7,8 +7,8 @@ The derivatives of each are the other two, so every order needs nothing more.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...backends.namespace import Array, Namespace, Shape
 from ...core.dispatch import apply
@@ -17,6 +17,8 @@ from .windows import Tap, covered_size, output_size, taps
 
 if TYPE_CHECKING:
     from ..tensor import Tensor
+
+_Step: TypeAlias = Callable[..., "Tensor"]
 
 _COLUMN_BYTES = 4 * 1024**2
 """Unfolding multiplies an image's size by the kernel's, so only as many images are unfolded at once as fit in this."""
@@ -119,72 +121,57 @@ def _correlate(images: Tensor, responses: Tensor, shape: Shape, *geometry: Any) 
     return apply(WEIGHT_GRADIENT, images, responses, kernel_size=tuple(shape)[2:], **_options(*geometry))
 
 
-def _bias_vjp(grad: Tensor) -> Tensor:
-    return grad.sum((0, *range(2, grad.ndim)))
+def _layer(name: str, forward: Any, again: _Step, back: _Step, of_weight: _Step, shown: dict[str, str]) -> Op:
+    """An op that is linear in its input and in its weight. `again` is the op itself, and `back` its transpose."""
+    return Op(
+        name,
+        "input weight bias",
+        forward,
+        vjp={
+            "input": lambda grad, weight, input_shape, stride, padding, dilation, groups: back(
+                grad, weight, input_shape, stride, padding, dilation, groups
+            ),
+            "weight": lambda grad, input, weight_shape, stride, padding, dilation, groups: of_weight(
+                input, grad, weight_shape, stride, padding, dilation, groups
+            ),
+            "bias": lambda grad: grad.sum((0, *range(2, grad.ndim))),
+        },
+        jvp={
+            "input": lambda tangent, weight, out, stride, padding, dilation, groups: again(
+                tangent, weight, out.shape, stride, padding, dilation, groups
+            ),
+            "weight": lambda tangent, input, out, stride, padding, dilation, groups: again(
+                input, tangent, out.shape, stride, padding, dilation, groups
+            ),
+            "bias": lambda tangent, stride: _per_channel(tangent, len(stride)),
+        },
+        promotion="same",
+        shown={**shown, "bias": "grad, summed over the batch and all positions"},
+    )
 
 
-def _bias_jvp(tangent: Tensor, stride: Shape) -> Any:
-    return _per_channel(tangent, len(stride))
-
-
-CONVOLUTION: Op = Op(
+CONVOLUTION: Op = _layer(
     "convolution",
-    "input weight bias",
     _convolution,
-    vjp={
-        "input": lambda grad, weight, input_shape, stride, padding, dilation, groups: _spread(
-            grad, weight, input_shape, stride, padding, dilation, groups
-        ),
-        "weight": lambda grad, input, weight_shape, stride, padding, dilation, groups: _correlate(
-            input, grad, weight_shape, stride, padding, dilation, groups
-        ),
-        "bias": _bias_vjp,
-    },
-    jvp={
-        "input": lambda tangent, weight, stride, padding, dilation, groups: apply(
-            CONVOLUTION, tangent, weight, None, **_options(stride, padding, dilation, groups)
-        ),
-        "weight": lambda tangent, input, stride, padding, dilation, groups: apply(
-            CONVOLUTION, input, tangent, None, **_options(stride, padding, dilation, groups)
-        ),
-        "bias": _bias_jvp,
-    },
-    promotion="same",
+    again=_convolve,
+    back=_spread,
+    of_weight=_correlate,
     shown={
         "out": "sum(window * weight) + bias, for each window of the input",
         "input": "conv_transpose(grad, weight)",
         "weight": "sum(window * grad), over all windows of the input",
-        "bias": "grad, summed over the batch and all positions",
     },
 )
-TRANSPOSED: Op = Op(
+TRANSPOSED: Op = _layer(
     "conv_transpose",
-    "input weight bias",
     _transposed,
-    vjp={
-        "input": lambda grad, weight, input_shape, stride, padding, dilation, groups: _convolve(
-            grad, weight, input_shape, stride, padding, dilation, groups
-        ),
-        "weight": lambda grad, input, weight_shape, stride, padding, dilation, groups: _correlate(
-            grad, input, weight_shape, stride, padding, dilation, groups
-        ),
-        "bias": _bias_vjp,
-    },
-    jvp={
-        "input": lambda tangent, weight, out, stride, padding, dilation, groups: _spread(
-            tangent, weight, out.shape, stride, padding, dilation, groups
-        ),
-        "weight": lambda tangent, input, out, stride, padding, dilation, groups: _spread(
-            input, tangent, out.shape, stride, padding, dilation, groups
-        ),
-        "bias": _bias_jvp,
-    },
-    promotion="same",
+    again=_spread,
+    back=_convolve,
+    of_weight=lambda input, grad, *rest: _correlate(grad, input, *rest),
     shown={
         "out": "a copy of weight for each element of the input, scaled by it; all added up, with bias",
         "input": "convolution(grad, weight)",
         "weight": "sum(window * input), over all windows of grad",
-        "bias": "grad, summed over the batch and all positions",
     },
 )
 WEIGHT_GRADIENT: Op = Op(

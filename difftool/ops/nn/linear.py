@@ -39,7 +39,7 @@ LINEAR: Op = Op(
     vjp={
         "input": lambda grad, weight: grad @ weight,
         "weight": lambda grad, input: _as_rows(grad).T @ _as_rows(input),
-        "bias": lambda grad: grad,
+        "bias": lambda grad, bias_shape: grad,  # The engine sums it; the shape lets a tuned kernel do so itself.
     },
     jvp={
         "input": lambda tangent, weight: apply(LINEAR, tangent, weight, None),
