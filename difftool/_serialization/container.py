@@ -116,6 +116,6 @@ def _array(name: str, entry: dict[str, Any]) -> Array:
     else:
         raise FileError(f"holds {name!r} as {kind}, a type that difftool does not have")
     try:
-        return np.require(flat, requirements="AW").reshape(entry["shape"])
+        return np.require(flat, requirements=["ALIGNED", "WRITEABLE"]).reshape(entry["shape"])
     except ValueError as error:
         raise FileError(f"holds {name!r} in a shape that no tensor can have: {error}") from None

@@ -164,7 +164,7 @@ def _end_together(channel: Channel) -> None:
                 channel.abort(f"raised {kind.__name__}")
 
     sys.excepthook = report_and_abort
-    atexit.register(lambda: os.getpid() == process and channel.leave())
+    atexit.register(lambda: channel.leave() if os.getpid() == process else None)
 
 
 def _share_cores(channel: Channel) -> None:

@@ -40,6 +40,9 @@ class Replica:
         self.is_paused = False
         self.last_backward: BackwardTimes | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, number=next(_numbers))  # A copy needs its own place in the order of buckets.
+
 
 class SyncedCall(Scope):
     """A call of a replica. A backward pass that goes through any node made in it averages the replica's gradients."""

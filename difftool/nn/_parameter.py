@@ -41,7 +41,7 @@ class Parameter(Tensor):
         twin = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
         twin.label = self.label
-        return cast(Self, twin)
+        return twin
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return _rebuild, (type(self), self.detach(), self.requires_grad, self.label, self.__dict__)

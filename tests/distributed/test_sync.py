@@ -242,6 +242,16 @@ def hooks_frozen_parameters_and_mixed_types_work(rank, size):
 
 
 @on_ranks
+def a_copy_synchronises_and_a_fork_is_refused(rank, size):
+    replica, x = DDP(Branches()), dt.full((2,), rank + 1.0)
+    twin = copy.deepcopy(replica)
+    (replica(x, "a") + twin(2 * x, "a")).backward()
+    close(dt.stack([replica.module.a.grad, twin.module.a.grad]), [[(size + 1) / 2] * 2, [size + 1] * 2])
+    with pytest.raises(RuntimeError, match="forked"):
+        replica.fork("cpu")(x, "a")
+
+
+@on_ranks
 def checkpointing_two_models_and_an_inner_all_reduce_keep_order(rank, size):
     class Checkpointed(nn.Sequential):
         def forward(self, x):

@@ -19,7 +19,7 @@ _MOST_STEPS = 2000
 def draw(ranks: Sequence[BackwardTimes]) -> Figure:
     height = 1.0 + 1.45 * len(ranks)
     figure = Figure(figsize=(9.6, height))
-    grid = {"left": 0.115, "right": 0.985, "top": 1 - 0.6 / height, "bottom": 0.45 / height, "hspace": 0.35}
+    grid = {"left": 0.125, "right": 0.985, "top": 1 - 0.6 / height, "bottom": 0.45 / height, "hspace": 0.35}
     panels = figure.subplots(len(ranks), 1, sharex=True, squeeze=False, gridspec_kw=grid)[:, 0]
     zero = min(rank.began for rank in ranks)
     span = (max(rank.ended for rank in ranks) - zero) * 1e3 or 1.0
@@ -30,10 +30,10 @@ def draw(ranks: Sequence[BackwardTimes]) -> Figure:
         _Lane(axes, zero, span).draw(rank)
     panels[-1].set_xlabel("milliseconds", labelpad=1)
     keys = {
-        "computing": Patch(color=_COMPUTE),
-        "waiting for the reductions": Patch(fill=False, hatch="////", edgecolor=_COMPUTE),
-        "queued, or waiting for another rank": Line2D([], [], color=_BUCKETS[0], linestyle=":"),
-        "being reduced (bucket number)": Patch(color=_BUCKETS[0]),
+        "computing (dark: a step)" if ranks[0].steps else "computing": Patch(color=_COMPUTE),
+        "waiting for reductions": Patch(fill=False, hatch="////", edgecolor=_COMPUTE),
+        "bucket waits for its turn, or a rank": Line2D([], [], color=_BUCKETS[0], linestyle=":"),
+        "bucket is reduced": Patch(color=_BUCKETS[0]),
     }
     figure.legend(keys.values(), keys, loc="upper right", ncols=4, frameon=False, fontsize=8.5)
     return figure

@@ -63,6 +63,9 @@ class DistributedDataParallel(Module):
         self._replica = Replica(module, bucket_cap_mb, broadcast_buffers)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self.module is not self._replica.module:
+            problem = "this wrapper was forked, or its module replaced, so its gradients would not be averaged"
+            raise RuntimeError(explain(NAME, problem, "Wrap the new module in a DistributedDataParallel of its own."))
         if self._input_backend is not None:
             inputs, kwargs = _moved((inputs, kwargs), self._input_backend)
         mode = current.mode

@@ -127,7 +127,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         drawn = host_source(self.generator).choice(len(self._shares), self.num_samples, self.replacement, self._shares)
-        return iter(drawn.tolist())
+        return map(int, drawn)
 
     def __len__(self) -> int:
         return self.num_samples

@@ -59,7 +59,8 @@ class Workers:
 
 def _end(pool: ProcessPoolExecutor) -> None:
     # A worker may be stuck in the user's code, and before Python 3.14 a pool has no public way to end one.
-    processes, results = list(pool._processes.values()), pool._result_queue
+    processes = list(pool._processes.values())
+    results: Any = pool._result_queue
     pool.shutdown(wait=False, cancel_futures=True)
     for process in processes:
         process.kill()

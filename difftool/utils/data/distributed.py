@@ -48,7 +48,7 @@ class DistributedSampler(Sampler[int]):
         order = np.arange(len(self.dataset))
         if self.shuffle:  # Every rank draws the same order.
             np.random.default_rng((self.seed + self.epoch) % 2**64).shuffle(order)
-        return iter(np.resize(order, self.total_size)[self.rank :: self.num_replicas].tolist())
+        return map(int, np.resize(order, self.total_size)[self.rank :: self.num_replicas])
 
     def __len__(self) -> int:
         return self.num_samples
