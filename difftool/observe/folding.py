@@ -20,6 +20,7 @@ FoldKind: TypeAlias = Literal["module", "function", "backward", "repeat", "itera
 _NEVER_FOLDED = 12  # a graph with no more ops than this shows each of them, even if they repeat
 _MOST_ITEMS = 32  # more than this side by side are split into sections
 _MOST_ITERATIONS = 24  # a longer repeat opens into its first iteration, its last, and one fold for the rest
+_MOST_RESULTS = 6  # an op with more results is one box with them
 _BODY_LENGTHS = (8, 64, math.inf, math.inf)
 
 
@@ -125,6 +126,7 @@ class Outline:
         calls = self.recording.calls
         folds: dict[int, Fold] = {}
         passes: dict[int, Fold] = {}
+        results: dict[int, Fold] = {}
 
         def fold_of(call_id: int | None) -> Fold:
             missing = []
@@ -141,19 +143,32 @@ class Outline:
         for node in sorted(self.recording.nodes, key=lambda node: node.thread):
             if node.id in self.leaves:
                 continue
-            if node.built_by is None:
-                fold_of(node.call).items.append(node)
-                continue
-            if node.built_by not in passes:
-                passes[node.built_by] = Fold("backward", f"backward pass {node.built_by + 1}")
-                self.root.items.append(passes[node.built_by])
-            passes[node.built_by].items.append(node)
+            if node.op == "output" and node.parents[0] in results:
+                fold = results[node.parents[0]]
+            elif node.built_by is None:
+                fold = fold_of(node.call)
+            elif node.built_by in passes:
+                fold = passes[node.built_by]
+            else:
+                fold = passes[node.built_by] = Fold("backward", f"backward pass {node.built_by + 1}")
+                self.root.items.append(fold)
+            if self.outputs.get(node.id, 0) > _MOST_RESULTS:
+                results[node.id] = Fold("function", node.op, f"{self.outputs[node.id]:,} results", [node])
+                fold.items.append(results[node.id])
+            else:
+                fold.items.append(node)
 
-        inner_first = [*reversed(folds.values()), *passes.values()]
+        inner_first = [*results.values(), *reversed(folds.values()), *passes.values()]
         for fold in [*inner_first, self.root]:
             fold.items = [self._unwrapped(item) for item in fold.items]
             shape = end_node(fold, -1).shape if fold.kind == "module" else None
             fold.token = self._number((fold.subtitle or fold.kind, shape, *map(_token, fold.items)))
+        # Around one deep model a frame says nothing, and takes room in every row.
+        models = _modules(self.root)
+        if len(models) == 1 and any(_modules(part) for part in _modules(models[0])):
+            place = next(place for place, item in enumerate(self.root.items) if item is models[0])
+            self.root.items[place : place + 1] = models[0].items
+            inner_first.remove(models[0])
         return [fold for fold in inner_first if self._unwrapped(fold) is fold]
 
     def _unwrapped(self, item: Item) -> Item:
@@ -209,6 +224,8 @@ class Outline:
             for one, other in zip(first, last)
             if isinstance(one, Fold) and isinstance(other, Fold) and one.kind == "module"
         ]
+        if not pairs and end_node(first[0], 0).op == "output" and len(first) == 1:
+            return "results", ""
         if not pairs:
             return "loop", _lines(first)
         parts = zip(*(fold.title.split(".") for pair in pairs for fold in pair))
@@ -241,6 +258,10 @@ class Outline:
             size = 10 ** math.ceil(math.log10(copies / _MOST_ITERATIONS))
             bounds = [0, *range(size - (repeat.first - 1) % size, copies, size), copies]
         return [span(start, stop) for start, stop in itertools.pairwise(bounds)]
+
+
+def _modules(fold: Fold) -> list[Fold]:
+    return [item for item in fold.items if isinstance(item, Fold) and item.kind == "module"]
 
 
 def _token(item: Item) -> Hashable:

@@ -1,14 +1,15 @@
 """What shows of an outline when some of its folds are open: boxes, the frames around them, and links."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 
-from difftool.observe.folding import Fold, Outline, end_node
+from difftool.observe.folding import Fold, Outline
 from difftool.observe.recording import RecordedNode
 
 LEGIBLE_BOXES = 40
 _MOST_USES = 3  # a leaf that more boxes use is drawn once per use: long links make layout slow and unreadable
+_LESSON = 12  # with so few ops there is room for twice as many, and seeing the paths meet is the point
 _MOST_INPUTS = 4  # of the leaves that a closed fold uses, how many are drawn outside it
 
 
@@ -18,7 +19,7 @@ class Box:
 
     key: str
     node: RecordedNode
-    """For a fold, its result: the last of its ops."""
+    """For a fold, its result."""
     frame: int | None
     fold: Fold | None = None
     members: list[RecordedNode] = field(default_factory=list)
@@ -84,7 +85,8 @@ class View:
                 stack.append((iter(outline.children(item)), len(self.frames) - 1))
             else:
                 if isinstance(item, Fold):
-                    box = Box(item.key, end_node(item, -1), frame, item, list(item.nodes()))
+                    members = list(item.nodes())
+                    box = Box(item.key, result_of(members), frame, item, members)
                 else:
                     box = Box(outline.keys[item.id], item, frame, None, [item])
                 self.home.update(dict.fromkeys((node.id for node in box.members), len(self.boxes)))
@@ -117,6 +119,7 @@ class View:
         labels = Counter(nodes[leaf].label for leaf in uses)
         entry = next((leaf for leaf in uses if nodes[leaf].role != "parameter"), None)
         drawn: Counter[int] = Counter()
+        small = len(self.boxes) <= _LESSON
         for id, users in uses.items():
             leaf = nodes[id]
             # A fold's own parameters and constants stay inside it, as does data that changes with each iteration.
@@ -131,7 +134,7 @@ class View:
                     targets.append(user)
             self.home[id] = next(iter(users))
             self.copies[id] = {}
-            if len(targets) > _MOST_USES:
+            if len(targets) > (2 * _MOST_USES if small else _MOST_USES):
                 for target in targets:
                     self._draw_leaf(leaf, {target: users[target]}, self.boxes[target].frame)
             elif targets:
@@ -150,6 +153,11 @@ class View:
         chains = [self.around(self.boxes[box].frame) for box in boxes]
         shared = [frames[0] for frames in zip(*chains) if len(set(frames)) == 1]
         return shared[-1] if shared else None
+
+
+def result_of(members: Sequence[RecordedNode]) -> RecordedNode:
+    """The last op of a fold, passing over untracked bookkeeping such as batch norm's running statistics."""
+    return next((node for node in reversed(members) if node.tracked), members[-1])
 
 
 def first_views(outline: Outline) -> list[View]:

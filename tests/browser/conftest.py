@@ -37,7 +37,7 @@ def chromium():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if program is None:
         pytest.skip("Chromium is not on PATH")
-    api.expect.set_options(timeout=PATIENCE_MS)
+    api.expect.set_options(timeout=PATIENCE_MS // 2)
     with api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         yield browser

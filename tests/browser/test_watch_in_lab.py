@@ -5,7 +5,7 @@ import pytest
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
 
 # The cell goes on until the test, having seen each change, makes a file.
-TRAINING = """
+TRAINING = """\
 while not pathlib.Path("seen").exists():
     loss = (weights @ weights).tanh().sum()
     loss.backward()
@@ -25,7 +25,7 @@ def test_watch_follows_a_running_cell_and_shows_a_graph_being_freed(lab):
     for state in ("saved", "consumed", "saved"):
         expect(tanh).to_contain_text(state)
     tanh.click()
-    expect(output.locator(".dt-panel")).to_contain_text("line 3")
+    expect(output.locator(".dt-panel")).to_contain_text("cell 3, line 2")
     assert lab.busy
     (lab.folder / "seen").touch()
     lab.finish(2)

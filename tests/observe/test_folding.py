@@ -149,9 +149,9 @@ def test_a_few_blocks_are_opened_down_to_their_layers():
 
 def test_a_leaf_with_many_uses_is_drawn_beside_each():
     w = dt.tensor(2.0, requires_grad=True)
-    few, many = (w.sin() * w), ((((w.sin() * w) + w) / w) - w)
+    few, many = (w.sin() * w), (((w.sin() * w) + w) / w - w) * w + w
     assert titles(View(Outline(snapshot(few)), set())).count("w") == 1
-    assert titles(View(Outline(snapshot(many)), set())).count("w") == 5
+    assert titles(View(Outline(snapshot(many)), set())).count("w") == 7
 
 
 def test_a_square_has_two_links():

@@ -40,7 +40,7 @@ def frame_title(view: View, frame: int) -> Json:
 
 def sketch(view: View, boxes: list[Json]) -> Sketch:
     titles = [frame_title(view, frame) for frame in range(len(view.frames))]
-    widths = [LETTER * (12 * columns(title["name"]) + 10.5 * columns(title["subtitle"])) + 14 for title in titles]
+    widths = [LETTER * (12 * columns(title["name"]) + 10.5 * columns(title["subtitle"])) + 32 for title in titles]
     return Sketch(
         tuple((face["width"], face["height"], box.frame) for face, box in zip(boxes, view.boxes)),
         tuple((math.ceil(width), frame.parent) for width, frame in zip(widths, view.frames)),
@@ -56,9 +56,9 @@ def _face(view: View, box: Box, rows: int) -> Json:
             subtitle = wording.counted(len(box.members), "op")
     else:
         op, subtitle = wording.operation(node), ""
-        name = node.label or view.outline.lone_modules.get(node.id, "")
-        name = _relative(view, name, box.frame) if op else _relative(view, wording.name(node, {}), box.frame)
-    op, name, subtitle = clipped(op), clipped(name), clipped(subtitle, 22)
+        path = node.label if node.role == "parameter" else "" if node.label else view.outline.lone_modules.get(node.id)
+        name = _relative(view, path, box.frame) if path else node.label or ("" if op else wording.leaf_kind(node))
+    op, name, subtitle = clipped(op), clipped(name if name != op or node.label else ""), clipped(subtitle, 22)
     value = wording.glance(node.value, node.shape)
     if node.id in view.outline.outputs:
         value = {"text": wording.counted(view.outline.outputs[node.id], "result")}
@@ -89,4 +89,4 @@ def _relative(view: View, path: str, frame: int | None) -> str:
         if fold.kind == "module" and path.startswith(f"{fold.title}."):
             path = path.removeprefix(f"{fold.title}.")
             break
-    return f"[{path}]" if path.isdecimal() else path  # a bare number beside an op would read as its operand
+    return wording.path(path)

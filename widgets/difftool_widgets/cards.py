@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from difftool.observe.folding import Fold
-from difftool.observe.folding_view import View
+from difftool.observe.folding_view import View, result_of
 from difftool.observe.recording import Event, Finding, RecordedNode
 from difftool.observe.values import Summary, Value
 from difftool_widgets import wording
@@ -51,7 +51,9 @@ class Cards:
         leaves = sum(node.op == "leaf" and node.tracked for node in recording.nodes)
         roots = recording.passes[-1].roots if recording.passes else ()
         last = self.nodes[roots[0]] if roots else next((n for n in reversed(recording.nodes) if n.tracked), None)
-        title = f"Graph of {last.label}" if last and last.label else "Graph"
+        models = (call.name for call in recording.calls if call.type and call.parent is None)
+        name = (last and last.label) or next(models, "")
+        title = f"Graph of {name}" if name else "Graph"
         card = [_block("title", "Live graphs" if recording.origin == "live" else title)]
         card.append(
             _block("note", f"{counted(ops, 'op')}, {leaves:,} {'leaf' if leaves == 1 else 'leaves'} with gradients")
@@ -91,13 +93,13 @@ class Cards:
         return card + self._notes(self.view.outline.keys[node.id])
 
     def of_fold(self, fold: Fold, members: Sequence[RecordedNode], leaves: Iterable[RecordedNode] = ()) -> Card:
-        card = [_block("title", fold.title)]
+        card = [_block("title", wording.path(fold.title))]
         card.append(_block("note", ", ".join(filter(None, [fold.subtitle, counted(len(members), "op")]))))
         card += self._source(members[-1]) if len({node.source for node in members}) == 1 else []
         if self.findings:
             inside = {node.id for node in (*members, *leaves)}
             card += [self._finding(finding) for finding in self.findings if finding.node in inside]
-        card += self._values(members[-1], "result")
+        card += self._values(result_of(members), "result")
         parameters = [leaf for leaf in leaves if leaf.role == "parameter"]
         for leaf in parameters[:_MOST_LISTED]:
             gradient = "" if leaf.grad is None else f", ∂ {wording.derivative_glance(leaf.grad)['text']}"
@@ -126,7 +128,7 @@ class Cards:
         else:
             node = self.nodes[ops[0].node]
             card = self._forward(node) if ops[0].kind == "forward" else self._backward(node, events)
-            card[1:1] = [_block("note", f"in {fold.title}")] if fold else []
+            card[1:1] = [_block("note", f"in {wording.path(fold.title)} {fold.subtitle}")] if fold else []
         return card + self._memory(events)
 
     def _name(self, id: int) -> str:
@@ -267,10 +269,10 @@ class Cards:
         return card
 
     def _through(self, fold: Fold | None, ops: Sequence[Step], events: Sequence[Event]) -> Card:
-        card = [_block("title", fold.title if fold else counted(len(ops), "op"))]
+        card = [_block("title", wording.path(fold.title) if fold else counted(len(ops), "op"))]
         if fold:
             card.append(_block("note", f"{counted(len(ops), 'op')}. Open the box to take them one at a time."))
-        last = self.nodes[ops[-1].node]
+        last = result_of([self.nodes[step.node] for step in ops])
         if ops[-1].kind == "forward":
             return [*card, _equation(self._term("→", last.label or "result", last.value, last.id))]
         sent = [event for event in events if event.edge and event.contribution is not None]

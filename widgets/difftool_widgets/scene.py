@@ -14,7 +14,7 @@ from difftool_widgets.steps import split_into_steps
 from difftool_widgets.wording import Json
 from difftool_widgets.wrapping import arrange, scale_on_screen
 
-_LEGIBLE_SCALE = 0.72
+_LEGIBLE_SCALE = 0.78
 _MOST_WORDS = 60
 _ARROW = 7
 

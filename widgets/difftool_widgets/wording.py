@@ -87,6 +87,19 @@ def operation(node: RecordedNode) -> str:
     return symbol
 
 
+def path(text: str) -> str:
+    """A module path, where a bare number would read as an operand.
+
+    >>> path("4.weight"), path("blocks.4")
+    ('[4].weight', 'blocks.4')
+    """
+    return re.sub(r"^\d+(?=$|\.)", r"[\g<0>]", text)
+
+
+def leaf_kind(node: RecordedNode) -> str:
+    return "data" if node.role == "constant" and node.shape else node.role
+
+
 def name(node: RecordedNode, nodes: Nodes) -> str:
     """What to call a node in a formula: its label, or else a short expression, or else its op."""
     text, binding = _spelled(node, nodes, _DEEPEST_NAME)
@@ -96,9 +109,11 @@ def name(node: RecordedNode, nodes: Nodes) -> str:
 def _spelled(node: RecordedNode, nodes: Nodes, depth: int) -> tuple[str, int]:
     """A name, and how tightly it binds."""
     if node.label:
-        return node.label, _TIGHTEST
+        return path(node.label) if node.role == "parameter" else node.label, _TIGHTEST
+    if node.role == "constant" and isinstance(node.value, float):
+        return bracketed(node.value), _TIGHTEST
     if node.op == "leaf":
-        return {"parameter": "parameter", "input": "input"}.get(node.role, "data"), _TIGHTEST
+        return leaf_kind(node), _TIGHTEST
     if depth:
         text = expression(node, nodes, depth - 1, spaced=False)
         if len(text) <= _LONGEST_NAME and "…" not in text:
@@ -137,7 +152,7 @@ def expression(node: RecordedNode, nodes: Nodes, depth: int = _DEEPEST_NAME, *, 
 def definition(node: RecordedNode, nodes: Nodes) -> str:
     """`h = tanh(z)`."""
     if node.op == "leaf":
-        return name(node, nodes)
+        return node.label or leaf_kind(node)
     return f"{node.label} = {expression(node, nodes)}" if node.label else expression(node, nodes)
 
 

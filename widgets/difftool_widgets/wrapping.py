@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 
-from difftool_widgets.layout import Curve, Layout, Point, Rect, Sketch, lay_out
+from difftool_widgets.layout import FRAME_HEADER, Curve, Layout, Point, Rect, Sketch, lay_out
 
 SCREEN = (700, 410)
 """The room that the graph has in a notebook of ordinary width."""
@@ -31,7 +31,7 @@ def arrange(sketch: Sketch) -> Layout:
         return straight
     gaps = _gaps(straight)
     for rows in range(2, min(len(gaps) + 1, _MOST_ROWS) + 1):
-        wrapped = _wrap(straight, _cuts(gaps, straight.width, rows))
+        wrapped = _wrap(straight, sketch, _cuts(gaps, straight.width, rows))
         # Each turn is something to follow with the eye, so it has to pay.
         if scale_on_screen(best) < _GOOD_SCALE and scale_on_screen(wrapped) > 1.1 * scale_on_screen(best):
             best = wrapped
@@ -66,17 +66,10 @@ def _cuts(gaps: dict[float, float], width: float, rows: int) -> list[float]:
     return cuts[1:]
 
 
-def _wrap(layout: Layout, cuts: list[float]) -> Layout:
+def _wrap(layout: Layout, sketch: Sketch, cuts: list[float]) -> Layout:
     starts, ends = [0.0, *cuts], [*cuts, layout.width]
     links = [_split(link, cuts) for link in layout.links]
-    frames = [
-        {
-            row: Rect(max(frame.x, start), frame.y, min(frame.right, end) - max(frame.x, start), frame.height)
-            for row, (start, end) in enumerate(zip(starts, ends))
-            if frame.x < end and frame.right > start
-        }
-        for (frame,) in layout.frames
-    ]
+    frames = _frame_pieces(layout, sketch, cuts, links)
     heights: dict[int, list[float]] = defaultdict(list)
     for box in layout.boxes:
         heights[bisect.bisect(cuts, box.x)] += [box.y, box.bottom]
@@ -125,6 +118,30 @@ def _wrap(layout: Layout, cuts: list[float]) -> Layout:
         [[moved(piece, row) for row, piece in pieces.items()] for pieces in frames],
         routes,
     )
+
+
+def _frame_pieces(
+    layout: Layout, sketch: Sketch, cuts: list[float], links: list[list[tuple[int, Curve]]]
+) -> list[dict[int, Rect]]:
+    """Each frame's piece in each row, no taller than what it holds there."""
+    held: dict[int | None, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for box, (_, _, frame) in zip(layout.boxes, sketch.boxes):
+        held[frame][bisect.bisect(cuts, box.x)] += [box.y, box.bottom]
+    pieces: list[dict[int, Rect]] = [{} for _ in sketch.frames]
+    for frame in reversed(range(len(sketch.frames))):
+        (whole,) = layout.frames[frame]
+        for row, (start, end) in enumerate(itertools.pairwise([0, *cuts, layout.width])):
+            left, right = max(whole.x, start), min(whole.right, end)
+            if left >= right or not held[frame][row]:
+                continue
+            top, bottom = min(held[frame][row]) - FRAME_HEADER - 6, max(held[frame][row]) + 8
+            for x, y in (curve[3] for link in links for _, curve in link):
+                if left <= x <= right and whole.y < y < whole.bottom:
+                    top, bottom = min(top, y - FRAME_HEADER), max(bottom, y + 4)
+            top, bottom = max(top, whole.y), min(bottom, whole.bottom)
+            pieces[frame][row] = Rect(left, top, right - left, bottom - top)
+            held[sketch.frames[frame][1]][row] += [top, bottom]
+    return pieces
 
 
 def _split(link: list[Curve], cuts: list[float]) -> list[tuple[int, Curve]]:

@@ -31,20 +31,22 @@ function paintMagnitude(element, size, { scale: [low, high] }) {
   element.style.setProperty("--dt-size-width", `${width}px`);
 }
 
-/** @param {Frame} frame */
+/** A frame's body lies under the links, and its title over them. @param {Frame} frame */
 function drawFrame({ key, name, subtitle, pieces }) {
-  const group = svg("g", { class: "dt-frame" });
+  const [body, titles] = [svg("g", { class: "dt-frame" }), svg("g")];
   pieces.forEach(([x, y, width, height], position) => {
-    group.append(svg("rect", { x, y, width, height, rx: 8, class: "dt-frame-body" }));
-    // An inner <svg> clips the title where a piece at the end of a row is too narrow for it.
+    body.append(svg("rect", { x, y, width, height, rx: 8, class: "dt-frame-body" }));
     const title = svg("text", { x: 7, y: 15 }, `${position ? "…" : "▾"} `, svg("tspan", { class: "dt-name" }, name));
-    if (!position) title.append(svg("tspan", { class: "dt-small", dx: 6 }, subtitle));
+    const needed = 30 + 7.3 * name.length + 6.4 * subtitle.length;
+    if (!position && needed <= width) title.append(svg("tspan", { class: "dt-small", dx: 6 }, subtitle));
+    // An inner <svg> clips the title where a piece at the end of a row is too narrow for it.
     const handle = svg("svg", { x, y, width, height: 20 }, svg("rect", { width, height: 20, rx: 8 }), title);
     const label = `${name} ${subtitle}, open`;
     const role = { role: "button", tabindex: position ? -1 : 0, "aria-label": label, "aria-expanded": "true" };
-    group.append(svg("g", { class: "dt-frame-title", "data-key": key, ...role }, svg("title", {}, "Click to close"), handle));
+    const hint = svg("title", {}, "Click to close");
+    titles.append(svg("g", { class: "dt-frame-title", "data-key": key, ...role }, hint, handle));
   });
-  return group;
+  return { body, titles };
 }
 
 /** @param {Link} link */
@@ -127,11 +129,12 @@ export class Graph {
     const drawn = JSON.stringify([boxes, scene.links, scene.frames.map((frame) => frame.key)]);
     if (drawn === this.#drawn) return false;
     this.#drawn = drawn;
-    this.#frames = scene.frames.map(drawFrame);
+    const frames = scene.frames.map(drawFrame);
+    this.#frames = frames.map(({ body }) => body);
     this.#links = scene.links.map(drawLink);
     this.#boxes = scene.boxes.map(drawBox);
     this.#painted = [];
-    this.element.replaceChildren(...this.#frames, ...this.#links, ...this.#boxes);
+    this.element.replaceChildren(...this.#frames, ...this.#links, ...frames.map(({ titles }) => titles), ...this.#boxes);
     return true;
   }
 

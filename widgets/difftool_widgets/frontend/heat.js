@@ -25,7 +25,7 @@ export function valueInFull({ text, heat, cells, bad }) {
     );
     return html("table", { class: "dt-cells", "aria-label": text }, html("tbody", {}, ...rows));
   }
-  const [width, height] = [7 * heat[0].length, 7 * heat.length];
+  const [width, height] = [6 * heat[0].length, 6 * heat.length];
   const picture = svg("svg", { width, height, role: "img", "aria-label": text }, heatMap(heat, width, height));
   const lines = text.split(" ").map((line) => html("small", { class: bad && "dt-bad" }, line));
   return html("span", { class: "dt-map" }, picture, ...lines);
