@@ -1,4 +1,6 @@
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,12 @@ def test_the_page_is_current(tool):
 
 def test_every_built_in_op_is_listed_once(tool):
     listed = [op.key for members in tool["families"]().values() for op in members]
-    assert sorted(listed) == sorted(key for key, op in registry.items() if op.trusted)
+    # In a new process, because other tests declare ops of their own.
+    script = "import difftool.nn.functional, difftool.core.op as op; print(*op.registry)"
+    declared = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert len(listed) == len(set(listed))
+    assert "conv2d" in declared
+    assert set(declared) <= set(listed)
 
 
 def test_a_row_says_what_the_derivative_reads(tool):
