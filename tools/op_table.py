@@ -39,11 +39,20 @@ def families() -> dict[str, list[Op]]:
     seen: set[str] = set()
     for info in walk_packages(ops.__path__, f"{ops.__name__}."):
         module = importlib.import_module(info.name)
-        for name, op in vars(module).items():
-            if isinstance(op, Op) and op.key not in seen and name not in _imported(info.name):
+        imported = _imported(info.name)
+        for op in _ops_in([value for name, value in vars(module).items() if name.isupper() and name not in imported]):
+            if op.key not in seen:
                 seen.add(op.key)
                 found[info.name.removeprefix(f"{ops.__name__}.")].append(op)
     return dict(sorted(found.items(), key=lambda item: ("." in item[0], item[0])))
+
+
+def _ops_in(value: object) -> list[Op]:
+    """An op, or those in a table of them."""
+    if isinstance(value, Op):
+        return [value]
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [op for member in members for op in _ops_in(member)]
 
 
 def _imported(module: str) -> set[str]:

@@ -59,7 +59,7 @@ def _listed(dim: Dims, ndim: int) -> Sequence[int]:
 
 @numpy_keywords
 def linalg_norm(
-    A: Tensor,
+    input: Tensor,
     ord: float | str | None = None,
     dim: Dims = None,
     keepdim: bool = False,
@@ -70,14 +70,14 @@ def linalg_norm(
 
     The matrix norms are "fro", "nuc", ±1 (column sums), ±2 (singular values) and ±inf (row sums).
     """
-    A = measurable("norm", A, dtype)
-    dims = _listed(dim, A.ndim)
+    input = measurable("norm", input, dtype)
+    dims = _listed(dim, input.ndim)
     if (ord is not None or dim is not None) and len(dims) not in (1, 2):
-        problem = f"needs one or two dimensions, but got {tuple(dims)} of shape {tuple(A.shape)}"
+        problem = f"needs one or two dimensions, but got {tuple(dims)} of shape {tuple(input.shape)}"
         raise RuntimeError(explain("norm", problem, "linalg.vector_norm takes any number."))
     if ord is not None and (isinstance(ord, str) or len(dims) == 2):
-        return matrix_norm(A, ord, dims, keepdim)
-    return vector_norm(A, 2 if ord is None else ord, dim, keepdim)
+        return matrix_norm(input, ord, dims, keepdim)
+    return vector_norm(input, 2 if ord is None else ord, dim, keepdim)
 
 
 @numpy_keywords

@@ -197,7 +197,12 @@ def inverse(input: Tensor) -> Tensor:
     return apply(INVERSE, _square("inverse", input))
 
 
-def det(A: Tensor) -> Tensor:
+def det(input: Tensor) -> Tensor:
+    """Another name for `linalg.det`."""
+    return linalg_det(input)
+
+
+def linalg_det(A: Tensor) -> Tensor:
     """The determinant. Its gradient is the matrix of cofactors, for a singular matrix too."""
     return apply(DET, _square("det", A))
 
