@@ -21,7 +21,7 @@ def test_a_name_that_only_pytorch_has_says_so(ask):
 
 @pytest.mark.parametrize("owner", [dt, dt.func, dt.ones(1)])
 def test_a_typo_is_not_blamed_on_pytorch(owner):
-    with pytest.raises(AttributeError, match="no attribute 'reshpae'$"):
+    with pytest.raises(AttributeError, match=r"no attribute 'reshpae'$"):
         _ = owner.reshpae
 
 

@@ -24,7 +24,7 @@ from .arguments import as_dtype
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["channels_last", "clone", "contiguous_format", "memory_format", "preserve_format"]
+__all__ = ["channels_last", "channels_last_3d", "clone", "contiguous_format", "memory_format", "preserve_format"]
 
 
 class memory_format(enum.Enum):
@@ -33,6 +33,7 @@ class memory_format(enum.Enum):
     preserve_format = 0
     contiguous_format = 1
     channels_last = 2
+    channels_last_3d = 3
 
     def __repr__(self) -> str:
         return f"difftool.{self.name}"
@@ -41,13 +42,14 @@ class memory_format(enum.Enum):
 
 
 Format = memory_format
-preserve_format, contiguous_format, channels_last = memory_format
+preserve_format, contiguous_format, channels_last, channels_last_3d = memory_format
+_RANKS = {channels_last: 4, channels_last_3d: 5}
 
 _TYPE_NAMES = dict(zip(dtypes.ALL, ["Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double"]))
 
 
 def _laid_out(xp: Namespace, x: Array, channels_last: bool) -> Array:
-    return xp.copy(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2) if channels_last else xp.copy(x)
+    return xp.moveaxis(xp.copy(xp.moveaxis(x, 1, -1)), -1, 1) if channels_last else xp.copy(x)
 
 
 def _copying(name: str, forward: Callable[..., Array], shown: tuple[str, str] = ("x", "grad"), **more: Any) -> Op:
@@ -65,12 +67,12 @@ TO = _copying(
 
 
 def _is_channels_last(op: str, input: Tensor, layout: Any) -> bool:
-    if layout not in (contiguous_format, channels_last):
+    if layout not in (contiguous_format, *_RANKS):
         error = RuntimeError if layout is preserve_format else TypeError
         raise error(explain(op, f"memory_format must be contiguous_format or channels_last, not {layout!r}"))
-    if layout is channels_last and input._array.ndim != 4:
-        raise RuntimeError(explain(op, "channels_last needs a tensor with 4 dimensions"))
-    return layout is channels_last
+    if layout in _RANKS and input._array.ndim != _RANKS[layout]:
+        raise RuntimeError(explain(op, f"{layout} needs a tensor with {_RANKS[layout]} dimensions"))
+    return layout in _RANKS
 
 
 def clone(input: Tensor, *, memory_format: Format | None = None) -> Tensor:
@@ -83,8 +85,10 @@ def clone(input: Tensor, *, memory_format: Format | None = None) -> Tensor:
 def is_contiguous(input: Tensor, *, memory_format: Format = contiguous_format) -> bool:
     """Whether the elements lie in memory in order, with no gaps."""
     array = input._array
-    if memory_format is channels_last:
-        return bool(array.ndim == 4 and array.transpose(0, 2, 3, 1).flags.c_contiguous)
+    if memory_format is not contiguous_format and memory_format in _RANKS:
+        return (
+            array.ndim == _RANKS[memory_format] and input._backend.xp.moveaxis(array, 1, -1).flags.c_contiguous is True
+        )
     return bool(array.flags.c_contiguous)
 
 

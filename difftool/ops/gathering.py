@@ -297,6 +297,8 @@ def _masked_scatter(run: Run, input: Tensor, mask: Tensor, source: Tensor) -> Te
     if (count := int(mask.sum())) > source.numel():
         raise RuntimeError(explain("masked_scatter", f"the mask needs {count} elements, and the source has fewer"))
     target = stretched if run is apply else input
+    if target._array.shape != mask._array.shape:
+        raise RuntimeError(explain("masked_scatter_", "the mask must broadcast to the shape of the tensor"))
     return _written(run, MASKED_SCATTER, target, source.flatten()[:count], _with_axis(mask), "*")
 
 

@@ -189,3 +189,22 @@ def test_variable_makes_a_leaf_on_the_same_memory():
     x = dt.autograd.Variable(data, requires_grad=True)
     assert x.is_leaf and x.requires_grad and not data.requires_grad and x.data_ptr() == data.data_ptr()
     assert isinstance(data, dt.autograd.Variable)
+
+
+def test_once_differentiable_refuses_a_second_derivative():
+    class Square(dt.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        @dt.autograd.function.once_differentiable
+        def backward(ctx, grad):
+            return grad * 2 * ctx.saved_tensors[0]
+
+    x = leaf(3)
+    (slope,) = dt.autograd.grad(Square.apply(x), x, create_graph=True)
+    assert slope.item() == 6 and gradcheck(Square.apply, x)
+    with pytest.raises(RuntimeError, match="once_differentiable"):
+        slope.backward()
