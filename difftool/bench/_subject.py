@@ -14,9 +14,7 @@ from ..core.observer import Observer
 from ..core.op import Op
 from ..core.source import explain
 from ..nn import Module
-from ..observe.running import _stand_in as stand_in
-from ..observe.running import _state_restored as state_restored
-from ..observe.running import _tensors_in as tensors_in
+from ..observe.running import stand_in, state_restored, tensors_in
 from ._trial import Trial
 
 

@@ -43,6 +43,7 @@ class ForwardLog:
         self.nodes: dict[int, RecordedNode] = {}  # By the engine's ids.
         self.local_derivatives: dict[tuple[int, int], Any] = {}
         self._plain: dict[int, _Plain] = {}
+        self._residuals: dict[int, tuple[weakref.ref[Any], str, RecordedNode]] = {}
         self._deferred: list[Deferred] = []
         self._previews = 0
 
@@ -96,11 +97,15 @@ class ForwardLog:
         plain = self._plain.get(id(tensor))
         return plain.node if plain is not None and plain.link() is tensor else None
 
-    def add_op(self, op: Op, inputs: Sequence[Any], results: Sequence[TensorBase], mode: Mode) -> list[RecordedNode]:
-        """The op's own node, followed by one for each result if it has several."""
+    def of_inputs(self, inputs: Sequence[Any], mode: Mode) -> list[Any]:
         self.describer.call(mode.scope)  # First, so that parameters are known by their paths.
-        given = [self.of_tensor(each) if isinstance(each, TensorBase) else each for each in inputs]
-        results = results[:1] if op.residuals else results
+        return [self.of_tensor(each) if isinstance(each, TensorBase) else each for each in inputs]
+
+    def add_op(
+        self, op: Op, inputs: Sequence[Any], given: list[Any], results: Sequence[TensorBase], mode: Mode
+    ) -> list[RecordedNode]:
+        """The op's own node, followed by one for each result if it has several. `given` is from `of_inputs`."""
+        results, residuals = (results[:1], results[1:]) if op.residuals else (results, ())
         node: Any = next((result._node for result in results if isinstance(result._node, OpNode)), None)
         node = node.inputs[0] if isinstance(node, Output) else node
         site = user_site() if node is None else node.site
@@ -111,6 +116,8 @@ class ForwardLog:
                 record.cut = "detach" if op.name == "detach" else "not differentiable" if mode.grad else "no_grad"
         if not op.several and len(results) == 1:
             self._add_result(record, results[0], mode)
+            for name, residual in zip(op.residuals, residuals):  # Most are never seen again, and need no node.
+                self._residuals[id(residual)] = weakref.ref(residual), name, record
             if node is not None and op.derivatives and node.backend.is_host:
                 self._note_local_derivatives(node, inputs, results[0]._array)
             if op.name in ACTIVATIONS and results[0]._array.size > 1:
@@ -194,10 +201,10 @@ class ForwardLog:
     def _of_leaf(self, ghost: Leaf | None, tensor: TensorBase | None) -> RecordedNode:
         if ghost is not None and (owner := ghost.tensor()) is not tensor:
             # The engine's stand-in for a leaf, such as a saved copy, is that leaf.
-            if ghost.id in self.nodes:
-                return self.nodes[ghost.id]
             if owner is not None and owner._node is ghost:
                 tensor = owner
+            elif ghost.id in self.nodes:
+                return self.nodes[ghost.id]
         if tensor is None:
             record = self.describer.leaf(len(self.recording.nodes), ghost, None)
             self._create(record, ghost)
@@ -227,6 +234,11 @@ class ForwardLog:
             return earlier
         if earlier and earlier.op == "leaf":
             record.earlier = earlier.id
+        elif (residual := self._residuals.pop(id(tensor), None)) and residual[0]() is tensor and not record.tracked:
+            _, name, maker = residual
+            record.op, record.role, record.parents, record.operands = name, "op", (maker.id,), (Operand("x", maker.id),)
+            record.cut = "not differentiable" if maker.tracked else ""
+            record.source, record.line, record.call = maker.source, maker.line, maker.call
         elif (exposed := self.transcript.buffer(tensor._array, tensor._backend).exposed) and not record.tracked:
             parent, place = exposed
             record.op, record.role, record.cut, record.parents = "data", "op", "detach", (parent,)

@@ -1,6 +1,7 @@
 """`dt.record`: an observer that writes down all that the engine does, on every thread."""
 
 import functools
+import sys
 import threading
 import time
 import warnings
@@ -18,7 +19,7 @@ from difftool.core.observer import Observer
 from difftool.core.op import Op
 from difftool.core.plan import Pieces
 from difftool.core.recipes import Recipe
-from difftool.core.source import user_site
+from difftool.core.source import OWN_FOLDERS, user_site
 from difftool.core.tensor import TensorBase
 from difftool.observe.describing import operand_position
 from difftool.observe.forward_log import ForwardLog
@@ -42,6 +43,7 @@ class _OpenPass:
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.op_began: float | None = None
+        self.given: tuple[int, list[Any]] | None = None  # The running op's operands, if they were read early.
         self.passes: list[_OpenPass] = []  # A backward step may run another pass.
         self.written: RecordedNode | None = None
         self.unsaved: list[weakref.ref[OpNode]] = []
@@ -74,6 +76,19 @@ def _handler(method: _Handler) -> _Handler:
     return cast(_Handler, handle)
 
 
+def _in_constructor() -> bool:
+    """Whether difftool's own code is giving a layer its first values."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
+        if (
+            frame.f_code.co_name in ("__init__", "reset_parameters")
+            or frame.f_globals.get("__name__") == "difftool.nn.init"
+        ):
+            return True
+        frame = frame.f_back
+    return False
+
+
 class Recorder(Observer):
     def __init__(self, log: ForwardLog) -> None:
         self.log = log
@@ -100,21 +115,23 @@ class Recorder(Observer):
 
     def op_started(self, op: Op, inputs: Sequence[Any]) -> None:
         if current.mode.within in (None, "write", "view") and not self._thread.in_optimizer:
-            for operand in inputs:
-                if isinstance(operand, TensorBase) and operand._donated:
-                    self._read_now(operand)
+            self._thread.given = None
+            if not op.trusted or any(isinstance(operand, TensorBase) and operand._donated for operand in inputs):
+                self._read_before_overwritten(inputs)
             self._thread.op_began = time.perf_counter()
 
     @_handler
-    def _read_now(self, tensor: TensorBase) -> None:
-        self.log.of_tensor(tensor)
+    def _read_before_overwritten(self, inputs: Sequence[Any]) -> None:
+        if not _in_constructor():
+            self._thread.given = id(inputs), self.log.of_inputs(inputs, current.mode)
 
     def op_finished(self, op: Op, inputs: Sequence[Any], options: Any, results: Sequence[TensorBase]) -> None:
         within, thread = current.mode.within, self._thread
         if within in ("tangent", "function"):
             return
-        # The arithmetic of a plain backward pass, or of an optimizer, is no part of any graph.
-        if (within == "backward" or thread.in_optimizer) and not any(isinstance(r._node, OpNode) for r in results):
+        # The arithmetic of a plain backward pass, an optimizer or a layer's constructor is no part of any graph.
+        tracked = any(isinstance(result._node, OpNode) for result in results)
+        if not tracked and (within == "backward" or thread.in_optimizer or _in_constructor()):
             return
         if current.mode.replaying:
             self._replayed(op, results)
@@ -126,7 +143,9 @@ class Recorder(Observer):
     def _add_op(self, op: Op, inputs: Sequence[Any], results: Sequence[TensorBase], seconds: float | None) -> None:
         mode, thread = current.mode, self._thread
         thread.in_optimizer = False  # This is a closure's forward pass, or the step has raised.
-        records = self.log.add_op(op, inputs, results, mode)
+        early, thread.given = thread.given, None
+        given = early[1] if early and early[0] == id(inputs) and mode.within != "backward" else None
+        records = self.log.add_op(op, inputs, given or self.log.of_inputs(inputs, mode), results, mode)
         records[0].seconds = seconds
         if mode.saved_hooks is not None and records[0].tracked:
             self._replays.note(records[0], mode.saved_hooks[0])

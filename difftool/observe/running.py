@@ -25,10 +25,10 @@ def record_module(module: Module, /, *inputs: Any, **keywords: Any) -> Recording
     Gradients, buffers such as running statistics, the inputs and their graphs, and random state stay as they were.
     """
     names = {id(value): name for group in visible_variables(())[::-1] for name, value in reversed(group.items())}
-    given, named = _stand_in(inputs, names), _stand_in(keywords, names)
+    given, named = stand_in(inputs, names), stand_in(keywords, names)
     with ExitStack() as stack:
         for part in module.modules():
-            stack.enter_context(_state_restored(part))
+            stack.enter_context(state_restored(part))
         return _record("show", lambda: module(*given, **named))
 
 
@@ -47,7 +47,7 @@ def _record(caller: str, run: Callable[[], Any]) -> Recording:
     recorder.start()
     try:
         with enable_grad():
-            results = list(_tensors_in(result := run()))
+            results = list(tensors_in(result := run()))
         if not results:
             problem = f"the result is {type(result).__name__}, with no tensor in it"
             raise TypeError(explain(caller, problem, "Return a tensor, or a tuple, list or dict of them."))
@@ -79,22 +79,22 @@ def _differentiate(results: list[Any], first_id: int) -> None:
             node.grad = number
 
 
-def _tensors_in(result: Any) -> Iterator[Any]:
+def tensors_in(result: Any) -> Iterator[Any]:
     if isinstance(result, TensorBase):
         yield result
     elif isinstance(result, Mapping | tuple | list):
         for part in result.values() if isinstance(result, Mapping) else result:
-            yield from _tensors_in(part)
+            yield from tensors_in(part)
     elif hasattr(result, "__dataclass_fields__"):
-        yield from _tensors_in([getattr(result, name) for name in result.__dataclass_fields__])
+        yield from tensors_in([getattr(result, name) for name in result.__dataclass_fields__])
 
 
-def _stand_in(given: Any, names: Mapping[int, str]) -> Any:
+def stand_in(given: Any, names: Mapping[int, str]) -> Any:
     """Copies of the tensors, with no history: the module may write to them, and backward stops at them."""
     if type(given) in (tuple, list):
-        return type(given)(_stand_in(part, names) for part in given)
+        return type(given)(stand_in(part, names) for part in given)
     if type(given) is dict:
-        return {key: _stand_in(part, names) for key, part in given.items()}
+        return {key: stand_in(part, names) for key, part in given.items()}
     if not isinstance(given, TensorBase):
         return given
     copy = wrap(given._backend.xp.copy(given._array), given._backend)
@@ -104,12 +104,12 @@ def _stand_in(given: Any, names: Mapping[int, str]) -> Any:
 
 
 @contextmanager
-def _state_restored(module: Module) -> Iterator[None]:
+def state_restored(module: Module) -> Iterator[None]:
     """Run one module on copies of its buffers, and undo whatever it assigns to itself."""
     attributes = dict(vars(module))
     tables = [(table, dict(table)) for table in (module._parameter_names, module._buffer_names, module._module_names)]
     for name, buffer in list(module._buffers.items()):
-        module._buffers[name] = _stand_in(buffer, {})
+        module._buffers[name] = stand_in(buffer, {})
     try:
         yield
     finally:

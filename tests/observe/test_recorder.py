@@ -247,6 +247,37 @@ def test_an_updated_leaf_is_a_new_node_with_its_new_value(through_data):
     assert {rec.originals()[node.id] for node in squared} == {squared[0].id}
 
 
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_untracked_writes_form_a_chain_of_the_right_values(shape):
+    count = dt.zeros(shape)
+    with dt.record() as rec:
+        count += 1
+        count *= 5
+        count.fill_(2)
+        (count * leaf(1.0)).sum()
+    chain = [node for node in rec.nodes if not node.tracked]
+    assert [node.value.maximum if shape else node.value for node in chain] == [0, 1, 5, 2]
+    assert [node.parents for node in chain[1:]] == [(node.id,) for node in chain[:-1]]
+    assert next(node for node in rec.nodes if node.op == "mul" and node.tracked).parents[0] == chain[-1].id
+
+
+def test_a_residual_that_is_used_leads_back_to_its_op():
+    x = leaf([[1.0, 2.0]])
+    with dt.record() as rec:
+        best, where = x.max(1)
+        best * where
+    assert (rec["where"].parents, rec["where"].cut, rec["where"].value) == ((rec["best"].id,), "not differentiable", 1)
+
+
+def test_making_a_layer_leaves_no_trace():
+    with dt.record() as rec:
+        layer = dt.nn.Linear(2, 1)
+        dt.nn.init.constant_(layer.bias, 7)
+        layer(dt.randn(2, requires_grad=True))
+    assert [node.role for node in rec.nodes] == ["input", "parameter", "parameter", "op"]
+    assert rec["bias"].value == 7
+
+
 def test_a_graph_from_before_the_recording_is_taken_in():
     x = leaf(2.0)
     y = (x * x).log()

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 INK = "#1f2328"  # In SVG this becomes the page's own text colour, so one drawing suits both themes.
-_STYLE: Any = {
+STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "difftool",
     "font.size": 9.5,
@@ -37,19 +37,24 @@ _STYLE: Any = {
 def render(draw: Callable[[], Figure], format: str) -> bytes:
     """A figure as `svg` for a page, which takes the page's colours; or as `png`, on white."""
     buffer = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has the fonts for a name in any script.
         figure = draw()
         if format == "png":
             figure.savefig(buffer, format="png", dpi=90, facecolor="white")
-            return _with_palette(buffer)
+            return with_palette(buffer)
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(buffer, format="svg", facecolor="none", metadata=unsigned)
-    svg = buffer.getvalue()
-    return svg[svg.index(b"<svg") :].replace(f": {INK}".encode(), b": currentColor")
+    return inline_svg(buffer.getvalue())
 
 
-def _with_palette(png: io.BytesIO) -> bytes:
+def inline_svg(svg: bytes) -> bytes:
+    """A file as an element for a page. Matplotlib's rule for `*` would restyle every other drawing there."""
+    element = svg[svg.index(b"<svg") :].replace(b"<svg", b'<svg class="dt-figure"', 1)
+    return element.replace(b">*{", b">.dt-figure *{", 1).replace(f": {INK}".encode(), b": currentColor")
+
+
+def with_palette(png: io.BytesIO) -> bytes:
     """A quarter of the size, which matters in a saved notebook."""
     smaller = io.BytesIO()
     Image.open(png).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(smaller, "png")

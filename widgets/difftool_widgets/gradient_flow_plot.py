@@ -1,75 +1,31 @@
 """The four plots of `gradient_flow`, drawn from its history."""
 
-import io
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
-from PIL import Image
 
 from difftool.observe.flow_history import HISTOGRAM_POWERS, FlowStep
+from difftool_widgets import figures
+from difftool_widgets.figures import INK
 
 MOST_LAYERS = 16
 """More lines than this cannot be told apart, so evenly spaced layers are drawn, and the selected one."""
 
-_INK = "#1f2328"  # In SVG this becomes the page's own text colour, so one drawing suits both themes.
 _SELECTED = "#e8590c"
 _BAD = "#e03131"
 # From the first layer to the last. No colour is too dark for a dark page, or too pale for a white one.
 _DEPTH = LinearSegmentedColormap.from_list("depth", ["#9b59d0", "#3b82d9", "#17a589", "#a3b518"])
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "difftool",
-    "font.size": 9.5,
-    "font.family": "sans-serif",
-    "text.parse_math": False,
-    "text.usetex": False,
-    "axes.facecolor": "none",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 10.5,
-    "axes.titleweight": "bold",
-    "axes.titley": 1.02,  # Fixed, since finding room for a title takes as long as the rest of the drawing.
-    "axes.grid": False,
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "savefig.bbox": None,
-    "grid.alpha": 0.12,
-    **dict.fromkeys(["text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"], _INK),
-    "grid.color": _INK,
-}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def render(steps: Sequence[FlowStep], selected: str, format: str) -> bytes:
-    """The plots as `svg` for a page, which takes the page's colours; or as `png`, on white."""
-    buffer = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has the fonts for a name in any script.
-        figure = draw(steps, selected)
-        if format == "png":
-            figure.savefig(buffer, format="png", dpi=90, facecolor="white")
-            return _with_palette(buffer)
-        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(buffer, format="svg", facecolor="none", metadata=unsigned)
-    svg = buffer.getvalue()
-    svg = svg[svg.index(b"<svg") :].replace(b">*{", b">.dt-flow *{", 1)  # Its style would apply to the whole page.
-    return svg.replace(f": {_INK}".encode(), b": currentColor")
-
-
-def _with_palette(png: io.BytesIO) -> bytes:
-    """A quarter of the size, which matters in a saved notebook."""
-    smaller = io.BytesIO()
-    Image.open(png).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(smaller, "png")
-    return smaller.getvalue()
+    return figures.render(lambda: draw(steps, selected), format)
 
 
 def draw(steps: Sequence[FlowStep], selected: str) -> Figure:
@@ -85,7 +41,7 @@ def draw(steps: Sequence[FlowStep], selected: str) -> Figure:
     _lines(norms, steps, "norms", colours, selected, "waiting for a backward pass")
     ratios.set_title("Update ÷ weight")
     if _lines(ratios, steps, "update_ratios", colours, selected, "no update yet"):
-        ratios.axhline(-3, color=_INK, linestyle=":", linewidth=1)
+        ratios.axhline(-3, color=INK, linestyle=":", linewidth=1)
         ratios.text(1, 1.04, "dotted: a common healthy size", transform=ratios.transAxes, ha="right", size=8.5)
     _histograms(sizes, next((step for step in reversed(steps) if step.histograms), None), colours, selected)
     _idle(idle, next((step for step in reversed(steps) if step.idle), None), selected)
@@ -115,12 +71,12 @@ def _empty(axes: Axes, reason: str) -> None:
 
 
 def _lines(
-    axes: Axes, steps: Sequence[FlowStep], figures: str, colours: dict[str, Any], selected: str, if_empty: str
+    axes: Axes, steps: Sequence[FlowStep], field: str, colours: dict[str, Any], selected: str, if_empty: str
 ) -> bool:
     series = {
         layer: np.array(pairs)
         for layer in colours
-        if (pairs := [(step.step, found[layer]) for step in steps if layer in (found := getattr(step, figures))])
+        if (pairs := [(step.step, found[layer]) for step in steps if layer in (found := getattr(step, field))])
     }
     if not series:
         _empty(axes, if_empty)
@@ -128,7 +84,7 @@ def _lines(
     sizes = np.concatenate([points[:, 1] for points in series.values()])
     powers = np.log10(sizes[(sizes > 0) & np.isfinite(sizes)])
     low, high = (math.floor(powers.min() - 0.1), math.ceil(powers.max() + 0.1)) if powers.size else (-1, 1)
-    if figures == "update_ratios":
+    if field == "update_ratios":
         low, high = min(low, -4), max(high, -2)
     for layer, points in series.items():
         at, size = points.T
@@ -145,7 +101,7 @@ def _lines(
         )
     # A log scale has no place for these, and leaving them out would hide the worst news.
     at = np.concatenate([points[:, 0] for points in series.values()])
-    odd = (("exactly 0", sizes == 0, low, "v", _INK), ("NaN or ∞", ~np.isfinite(sizes), high, "x", _BAD))
+    odd = (("exactly 0", sizes == 0, low, "v", INK), ("NaN or ∞", ~np.isfinite(sizes), high, "x", _BAD))
     for name, where, height, marker, colour in odd:
         if where.any():
             marked = np.unique(at[where])
@@ -172,7 +128,7 @@ def _name_rows(axes: Axes, names: list[str], selected: str) -> None:
             ha="right",
             va="center",
             size=9 if len(names) <= 10 else 7.5,
-            color=_SELECTED if chosen else _INK,
+            color=_SELECTED if chosen else INK,
             weight="bold" if chosen else "normal",
         )
     axes.set(yticks=[], ylim=(len(names) - 0.4, -0.7))

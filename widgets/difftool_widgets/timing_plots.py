@@ -20,7 +20,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from difftool._files import write_atomically
 from difftool.bench import Comparison, Cost, Profile, Report, Sweep, Timings
 from difftool.bench._display import duration
-from difftool_widgets.gradient_flow_plot import _INK, _STYLE, _with_palette
+from difftool_widgets.figures import INK, STYLE, inline_svg, with_palette
 from difftool_widgets.remains import MEANING
 
 # Safe for colour-blind eyes, and never alone: bars also differ in hatching, and lines in their markers.
@@ -32,7 +32,7 @@ _SECONDS = FuncFormatter(lambda seconds, _: duration(seconds) if seconds else "0
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    style: Any = _STYLE | {"hatch.color": "white", "hatch.linewidth": 0.7, "legend.frameon": False}
+    style: Any = STYLE | {"hatch.color": "white", "hatch.linewidth": 0.7, "legend.frameon": False}
     with mpl.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
@@ -55,9 +55,8 @@ def render(result: Any, format: str, *, for_page: bool = False) -> bytes:
     with _styled():
         draw(result).savefig(buffer, format=format, dpi=96, facecolor="none" if for_page else "white")
     if for_page:
-        svg = buffer.getvalue()
-        return svg[svg.index(b"<svg") :].replace(f": {_INK}".encode(), b": currentColor")
-    return _with_palette(buffer) if format == "png" else buffer.getvalue()
+        return inline_svg(buffer.getvalue())
+    return with_palette(buffer) if format == "png" else buffer.getvalue()
 
 
 def save(result: Any, path: str | os.PathLike[str]) -> None:
@@ -118,7 +117,7 @@ def _panel(axes: Axes, timings: Sequence[Timings], variants: list[str]) -> None:
         axes.bar(at, medians, width * 0.94, color=_COLOURS[style], hatch=_HATCHES[style])
         for x, samples in zip(at, each.phases.values()):
             low, high = samples.quartiles
-            axes.plot([x, x], [low, high], color=_INK, linewidth=1.2, marker="_")
+            axes.plot([x, x], [low, high], color=INK, linewidth=1.2, marker="_")
             label = duration(samples.median).replace(" ", "\n" if len(timings) > 2 else " ")
             axes.annotate(label, (x, high), (0, 3), textcoords="offset points", ha="center", va="bottom", size=8.5)
     axes.set_xticks(range(len(phases)), phases)
@@ -183,5 +182,5 @@ def _comparison(comparison: Comparison) -> Figure:
     reach = 1.5 * max(0.2, *map(abs, steps))
     axes.set(xlim=(-reach, reach), ylim=(len(changes) - 0.4, -0.6))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: f"{2 ** abs(step):.3g}×"))
-    axes.axvline(0, color=_INK, linewidth=0.8)
+    axes.axvline(0, color=INK, linewidth=0.8)
     return figure
