@@ -71,6 +71,7 @@ LAYERS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:size_average")
 @pytest.mark.parametrize("layer", LAYERS, ids=repr)
 def test_trains_evaluates_and_prints_as_pytorchs(layer):
     ours, theirs = pair = twins(layer)
