@@ -53,6 +53,7 @@ MAX_POOL = Op(
     vjp={"input": _max_pool_vjp},
     jvp={"input": _max_pool_jvp},
     residuals="indices",
+    register=False,  # It runs only under the names below.
     shown={"out": "max(window), for each window", "input": "grad where a window had its maximum, and 0 elsewhere"},
 )
 
