@@ -1,7 +1,9 @@
 """`dt.show`: finds the recording that an object stands for, and opens the explorer on it."""
 
+import contextlib
+import gc
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import difftool
@@ -38,20 +40,9 @@ def show(subject: Any, /, *more: Any, unfold: bool | str | Sequence[str] = False
     if hasattr(type(subject), "_explorer_"):
         return subject._explorer_(*more, **options, **({"unfold": unfold} if unfold else {}))
     if _is_module(subject):
-        explorer = _recorded({"": record_module(subject, *more)}, options)
-    elif isinstance(subject, Mapping) and not more and _all_are(list(subject.values()), Recording):
-        explorer = _recorded({str(name): recording for name, recording in subject.items()}, options)
-    else:
-        subjects = [*subject, *more] if isinstance(subject, list | tuple) else [subject, *more]
-        if _all_are(subjects, Recording):
-            explorer = _recorded(_named(subjects, sys._getframe(1).f_globals), options)
-        elif _all_are(subjects, TensorBase):
-            graph = snapshot(subjects)
-            explorer = Explorer(graph, findings=diagnose(graph), holders=lambda id: held_by(live_node(id)), **options)
-        else:
-            kinds = ", ".join(dict.fromkeys(type(each).__name__ for each in subjects or [subject]))
-            remedy = "Give tensors, recordings, or a module and its inputs. For a function, use difftool.explore."
-            raise TypeError(explain("show", f"cannot show {kinds}", remedy))
+        subject, more = record_module(subject, *more), ()
+    with _collector_paused():
+        explorer = _opened(subject, more, options, sys._getframe(1).f_globals)
     if unfold:
         explorer.unfold(*(() if unfold is True else [unfold] if isinstance(unfold, str) else unfold))
     return explorer
@@ -67,6 +58,32 @@ def held_by(node: Node | None) -> str:
         for holder in holders[:_MOST_HOLDERS]
     ]
     return "\n".join(lines + [f"and {len(holders) - _MOST_HOLDERS:,} more"] * (len(holders) > _MOST_HOLDERS))
+
+
+def _opened(subject: Any, more: Sequence[Any], options: dict[str, Any], variables: Mapping[str, Any]) -> Explorer:
+    if isinstance(subject, Mapping) and not more and _all_are(list(subject.values()), Recording):
+        return _recorded({str(name): recording for name, recording in subject.items()}, options)
+    subjects = [*subject, *more] if isinstance(subject, list | tuple) else [subject, *more]
+    if _all_are(subjects, Recording):
+        return _recorded(_named(subjects, variables), options)
+    if _all_are(subjects, TensorBase):
+        graph = snapshot(subjects)
+        return Explorer(graph, findings=diagnose(graph), holders=lambda id: held_by(live_node(id)), **options)
+    kinds = ", ".join(dict.fromkeys(type(each).__name__ for each in subjects or [subject]))
+    remedy = "Give tensors, recordings, or a module and its inputs. For a function, use difftool.explore."
+    raise TypeError(explain("show", f"cannot show {kinds}", remedy))
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Opening a large graph makes many objects and no garbage, yet each collection would walk all of them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _recorded(recordings: dict[str, Recording], options: dict[str, Any]) -> Explorer:

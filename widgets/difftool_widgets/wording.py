@@ -1,5 +1,6 @@
 """How numbers, shapes, names and formulas are written for a reader."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -177,6 +178,7 @@ def formula(template: str, names: Mapping[str, str]) -> str:
     return _NAME_OR_OPERATOR.sub(lambda match: _OPERATORS.get(match[0]) or names.get(match[0], match[0]), template)
 
 
+@functools.lru_cache(maxsize=512)  # a value shows in its box, its card and several steps
 def heat(summary: Summary) -> list[str]:
     """A preview as rows of digits, from 0 (most negative) through 4 (zero) to 8; `n` is NaN or infinite."""
     largest = max((abs(cell) for row in summary.preview for cell in row if math.isfinite(cell)), default=0) or 1

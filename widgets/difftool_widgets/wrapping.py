@@ -33,8 +33,10 @@ def arrange(sketch: Sketch) -> Layout:
     for rows in range(2, min(len(gaps) + 1, _MOST_ROWS) + 1):
         wrapped = _wrap(straight, sketch, _cuts(gaps, straight.width, rows))
         # Each turn is something to follow with the eye, so it has to pay.
-        if scale_on_screen(best) < _GOOD_SCALE and scale_on_screen(wrapped) > 1.1 * scale_on_screen(best):
+        if scale_on_screen(wrapped) > 1.1 * scale_on_screen(best):
             best = wrapped
+        if scale_on_screen(best) >= _GOOD_SCALE or SCREEN[1] / wrapped.height < 0.8 * scale_on_screen(best):
+            break
     return best
 
 
