@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from difftool.backends.cpu.sizes import KERNEL_ELEMENTS
 from difftool.observe.values import PREVIEW_SIDE, Summary, Value
 
 # Beyond these, the slope of the activation is under 2% of its largest.
@@ -53,21 +54,35 @@ def summarize(array: Any, preview: bool = True) -> Value:
         return float(array.item())
     if array.size == 0:
         return Summary(array.shape, 0.0, 0.0, 0.0)
-    rows = _rows(_sample(array).ravel().tolist(), array.shape) if preview else ()
+    rows = _rows(_sample(array).tolist(), array.shape) if preview else ()
     # A broadcast view, such as the gradient of a sum, is read once and not expanded.
     stored = array[tuple(slice(None if stride else 1) for stride in array.strides)] if 0 in array.strides else array
     copies = array.size // stored.size
     flat = stored.ravel("K")
     if flat.dtype.char not in "fd":
         flat = flat.astype(np.float64)
-    least, most = float(np.minimum.reduce(flat)), float(np.maximum.reduce(flat))
-    zeros = int(np.count_nonzero(flat == 0)) * copies if not (least > 0 or most < 0) else 0
-    if 1e-12 < max(-least, most) < 1e12 or least == most == 0:  # All finite, and the squares are within range.
-        return Summary(array.shape, math.sqrt(float(np.vdot(flat, flat)) * copies), least, most, zeros, 0, 0, rows)
+    squares, zero_count, least, most = _kernel()(flat) if flat.size >= KERNEL_ELEMENTS else _scan(flat)
+    zeros = int(zero_count) * copies
+    if math.isfinite(squares) and (squares > 1e-24 or least == most == 0):  # Otherwise single precision lost them.
+        return Summary(array.shape, math.sqrt(squares) * math.sqrt(copies), least, most, zeros, 0, 0, rows)
     with np.errstate(all="ignore"):
         norm, least, most, _, nans, infinities = _figures(np, flat).tolist()
     counts = (zeros, int(nans) * copies, int(infinities) * copies)
     return Summary(array.shape, norm * math.sqrt(copies), least, most, *counts, rows)
+
+
+def _scan(flat: Any) -> list[float]:
+    least, most = float(np.minimum.reduce(flat)), float(np.maximum.reduce(flat))
+    zeros = flat.size - np.count_nonzero(flat != 0) if not (least > 0 or most < 0) else 0
+    return [float(np.vdot(flat, flat)), float(zeros), least, most]
+
+
+@functools.cache
+def _kernel() -> Callable[[Any], list[float]]:
+    """Loaded only for arrays so large that their ops are compiled too."""
+    from difftool.observe.summary_kernel import scan
+
+    return scan
 
 
 def summarize_later(xp: Any, array: Any, preview: bool = True) -> Value | Deferred:
@@ -119,13 +134,15 @@ def _figures(xp: Any, array: Any) -> Any:
 
 
 def _sample(array: Any) -> Any:
-    sample = array[_host_indices(array.shape)]
+    flat, indices = _host_indices(array.shape)
+    sample = array.take(flat) if array.flags.c_contiguous else array[indices].ravel()
     return sample if sample.dtype.kind == "f" else sample.astype(np.float64)
 
 
 @functools.lru_cache(256)
-def _host_indices(shape: tuple[int, ...]) -> tuple[Any, ...]:
-    return _sample_indices(np, shape)
+def _host_indices(shape: tuple[int, ...]) -> tuple[Any, tuple[Any, ...]]:
+    indices = _sample_indices(np, shape)
+    return np.ravel(np.ravel_multi_index(indices, shape)), indices
 
 
 def _sample_indices(xp: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:

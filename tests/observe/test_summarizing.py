@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import numpy as np
@@ -52,6 +53,18 @@ def test_a_large_preview_samples_from_corner_to_corner(summarizer):
     assert not summary.complete
     assert np.shape(summary.preview) == (PREVIEW_SIDE, PREVIEW_SIDE)
     assert (summary.preview[0][0], summary.preview[0][-1], summary.preview[-1][-1]) == (0, 99, 5999)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("last", [-0.0, 9.0, -9.0, math.nan, -math.inf, 3e38])
+@pytest.mark.parametrize("shift", [0, 50, -50])
+def test_the_kernel_for_large_arrays_agrees(dtype, last, shift):
+    array = (np.random.default_rng(0).standard_normal(40_003).round(1) + shift).astype(dtype)
+    array[-1] = last + shift
+    found, expected = summarize(array), later(array)
+    assert found.norm == pytest.approx(expected.norm, rel=1e-5)
+    assert repr(dataclasses.replace(found, norm=0)) == repr(dataclasses.replace(expected, norm=0))
 
 
 def test_a_gradient_too_small_to_square_still_has_a_norm():
