@@ -10,7 +10,7 @@ from difftool.observe.recording import RecordedNode
 LEGIBLE_BOXES = 40
 _MOST_USES = 3  # a leaf that more boxes use is drawn once per use: long links make layout slow and unreadable
 _LESSON = 12  # with so few ops there is room for twice as many, and seeing the paths meet is the point
-_MOST_INPUTS = 4  # of the leaves that a closed fold uses, how many are drawn outside it
+_MOST_INPUTS = 5  # of the leaves that a closed fold uses, how many are drawn outside it
 
 
 @dataclass(slots=True)
@@ -115,31 +115,37 @@ class View:
             self.links[source, target, repetition] = len(self.links)
 
     def _add_leaves(self, uses: dict[int, Counter[int]]) -> None:
-        nodes = self.outline.nodes
-        labels = Counter(nodes[leaf].label for leaf in uses)
-        entry = next((leaf for leaf in uses if nodes[leaf].role != "parameter"), None)
-        drawn: Counter[int] = Counter()
         small = len(self.boxes) <= _LESSON
+        inputs = self._inputs(uses)
         for id, users in uses.items():
-            leaf = nodes[id]
-            # A fold's own parameters and constants stay inside it, as does data that changes with each iteration.
-            named = bool(leaf.label) and labels[leaf.label] <= _MOST_INPUTS and not leaf.module
-            outside = leaf.role != "parameter" and (named or id == entry or (leaf.tracked and len(uses) <= 8))
-            targets = []
-            for user in users:
-                if self.boxes[user].fold and not (outside and drawn[user] < _MOST_INPUTS):
-                    self.boxes[user].leaves.append(leaf)
-                else:
-                    drawn[user] += 1
-                    targets.append(user)
+            leaf = self.outline.nodes[id]
+            targets = [user for user in users if not self.boxes[user].fold or id in inputs[user]]
+            for user in users.keys() - targets:
+                self.boxes[user].leaves.append(leaf)
             self.home[id] = next(iter(users))
             self.copies[id] = {}
             if len(targets) > (2 * _MOST_USES if small else _MOST_USES):
                 for target in targets:
                     self._draw_leaf(leaf, {target: users[target]}, self.boxes[target].frame)
             elif targets:
-                frame = None if outside else self._common_frame(targets)
+                frame = None if any(id in inputs[user] for user in targets) else self._common_frame(targets)
                 self._draw_leaf(leaf, {target: users[target] for target in targets}, frame)
+
+    def _inputs(self, uses: dict[int, Counter[int]]) -> dict[int, set[int]]:
+        """For each box, the leaves that come to it from outside. Parameters, buffers and nameless constants do not."""
+        nodes = self.outline.nodes
+        entry = next((id for id in uses if nodes[id].role != "parameter"), None)
+        inputs: dict[int, set[int]] = defaultdict(set)
+        for id, users in uses.items():
+            leaf = nodes[id]
+            if leaf.role == "input" or id == entry or (leaf.role == "constant" and leaf.label and not leaf.module):
+                for user in users:
+                    inputs[user].add(id)
+        for user, ids in inputs.items():
+            if len(ids) > _MOST_INPUTS:  # what changes with each iteration stays inside the loop
+                steady = {id for id in ids if uses[id][user] > 1 or id == entry}
+                inputs[user] = steady if len(steady) <= _MOST_INPUTS else steady & {entry}
+        return inputs
 
     def _draw_leaf(self, leaf: RecordedNode, users: dict[int, int], frame: int | None) -> None:
         if not self.copies[leaf.id]:
@@ -165,11 +171,12 @@ def first_views(outline: Outline) -> list[View]:
     opened: set[str] = set()
     views = [View(outline, opened)]
     passed_over: set[str] = set()
+    few = len(outline.nodes) <= LEGIBLE_BOXES
     while True:
         view = views[-1]
         closed = [(len(view.around(box.frame)), box.fold) for box in view.boxes if box.fold]
         alone = sum(box.node.op != "leaf" for box in view.boxes) == 1
-        wanted = [(depth, fold) for depth, fold in closed if fold.key not in passed_over and _invites(fold, alone)]
+        wanted = [(depth, fold) for depth, fold in closed if fold.key not in passed_over and _invites(fold, alone, few)]
         if not wanted:
             return views
         depth = min(depth for depth, _ in wanted)
@@ -189,10 +196,10 @@ def first_views(outline: Outline) -> list[View]:
         passed_over |= {fold.key for fold in level}
 
 
-def _invites(fold: Fold, alone: bool) -> bool:
+def _invites(fold: Fold, alone: bool, few: bool) -> bool:
     """Whether a fold is opened unasked. A layer keeps its parameters inside, and a long repeat says "×50"."""
     if fold.kind == "repeat":
-        return alone or fold.copies <= 3
+        return alone or fold.copies <= (6 if few else 3)
     if fold.kind == "iteration":
         return fold.first == 1
     if fold.kind == "module":

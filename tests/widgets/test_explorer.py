@@ -88,6 +88,16 @@ def test_a_broadcast_gradient_is_shown_being_summed():
     assert any(line.endswith("→ [['3', '3']]") for line in lines)
 
 
+def test_the_gradient_of_a_matrix_product_is_shown_as_one():
+    rows, weights = dt.tensor([[1.0, 2.0]]), leaf([[3.0, 0.0], [4.0, 0.0]])
+    with dt.record() as recording:
+        out = rows @ weights
+        loss = out.sum()
+        loss.backward()
+    assert "∂loss/∂weights = rowsᵀ @ ∂loss/∂out" in steps_said(dt.show(recording), "backward")
+    assert "[['1'], ['2']] @ [['1', '1']] = [['1', '1'], ['2', '2']]" in steps_said(dt.show(recording), "backward")
+
+
 def test_a_second_derivative_replaces_the_first_on_show():
     x = leaf(2.0)
     with dt.record() as recording:

@@ -1,5 +1,7 @@
 """What the side panel says about a node, a fold or a step. A card is a list of blocks that the browser draws as text."""
 
+import dataclasses
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from difftool.observe.folding import Fold
@@ -13,6 +15,7 @@ from difftool_widgets.wording import Json, counted
 Card = list[Json]
 
 _MOST_LISTED = 6
+_MATRIX_PRODUCT = re.compile(r"(\w+)(ᵀ|\.T)? @ (\w+)(ᵀ|\.T)?", re.ASCII)
 _REASONS = {
     "consumed": "its backward step has run",
     "unavailable": "no backward can reach a leaf through it any more",
@@ -240,8 +243,10 @@ class Cards:
         terms = [self._term("", "upstream", event.upstream, sender.id, secret=True)]
         if event.local is not None:
             terms.append(self._term("×", "local", event.local, target, secret=True))
+        elif factors := self._matrix_factors(template, sender, event):
+            terms = factors
         summed = event.local is not None and sender.shape != self.nodes[target].shape
-        sign = "→" if event.local is None or summed else "="
+        sign = "→" if len(terms) == 1 or summed else "="
         card.append(_equation(*terms, self._term(sign, "contribution", event.contribution, target, secret=True)))
         if summed:
             shapes = wording.shape(sender.shape), wording.shape(self.nodes[target].shape)
@@ -249,6 +254,24 @@ class Cards:
         if event.previous is not None:
             card += [_block("meeting", f"Paths meet at {self._name(target)}, so they add:"), self._sum(event)]
         return card
+
+    def _matrix_factors(self, template: str, sender: RecordedNode, event: Event) -> list[Json]:
+        """Where a derivative is a product of two matrices, such as `grad @ bᵀ`, those two."""
+        match = _MATRIX_PRODUCT.fullmatch(template)
+        if match is None:
+            return []
+        operands = {operand.name: operand.node for operand in sender.operands}
+        terms = []
+        for sign, name, mark in [("", match[1], match[2]), ("@", match[3], match[4])]:
+            id = sender.id if name == "grad" else operands.get(name)
+            value = event.upstream if name == "grad" else None if id is None else self.nodes[id].value
+            if id is None or not isinstance(value, Summary) or len(value.shape) != 2:
+                return []
+            if mark:
+                value = dataclasses.replace(value, shape=value.shape[::-1], preview=tuple(zip(*value.preview)))
+            caption = ("upstream" if name == "grad" else self._name(id)) + "ᵀ" * bool(mark)
+            terms.append(self._term(sign, caption, value, id, secret=name == "grad"))
+        return terms
 
     def _sum(self, event: Event) -> Json:
         values = [("", "so far", event.previous), ("+", "this path", event.contribution), ("=", "total", event.total)]

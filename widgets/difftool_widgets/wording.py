@@ -18,7 +18,7 @@ _BINDING = {"add": 1, "sub": 1, "neg": 1, "mul": 2, "div": 2, "matmul": 2, "pow"
 _TIGHTEST = 4
 _DEEPEST_NAME, _LONGEST_NAME, _MOST_ARGUMENTS = 3, 13, 5
 _OPERATORS = {" * ": " · ", " - ": " − ", " ** ": "^", "**": "^"}
-_NAME_OR_OPERATOR = re.compile(r"(?<![\w.])[^\W\d]\w*(?!\w|=[^=])|" + "|".join(map(re.escape, _OPERATORS)))
+_NAME_OR_OPERATOR = re.compile(r"(?<![\w.])[a-zA-Z_]\w*(?!\w|=[^=])|" + "|".join(map(re.escape, _OPERATORS)), re.ASCII)
 _NUMBERED_CELLS = (6, 6)  # a complete heat map up to this size has its numbers written in
 
 
@@ -174,6 +174,8 @@ def formula(template: str, names: Mapping[str, str]) -> str:
     """
     >>> formula("grad * (1 - out * out)", {"grad": "∂L/∂h", "out": "h"})
     '∂L/∂h · (1 − h · h)'
+    >>> formula("aᵀ @ grad", {"grad": "G", "a": "X"})
+    'Xᵀ @ G'
     """
     return _NAME_OR_OPERATOR.sub(lambda match: _OPERATORS.get(match[0]) or names.get(match[0], match[0]), template)
 
