@@ -80,7 +80,10 @@ def test_the_wrong_launcher_is_noticed(job):
             {"trouble": "dist._channel.Channel.all_reduce = lambda *_: time.sleep(600)", "timeout": 2},
             ["silent in the middle of a transfer"],
         ),
-        ({"before": "assert os.environ.get('PMI_RANK') == '0'", "timeout": 0.1}, ["AssertionError", "wait_for_all_ranks_to_start"]),
+        (
+            {"before": "assert os.environ.get('PMI_RANK') == '0'", "timeout": 0.1},
+            ["AssertionError", "wait_for_all_ranks_to_start"],
+        ),
     ],
     ids=[
         "raises",

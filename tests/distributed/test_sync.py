@@ -10,6 +10,8 @@ import pytest
 import difftool as dt
 import difftool.distributed as dist
 from difftool import nn
+from difftool.backends import devices
+from difftool.backends.backend import Backend
 from difftool.nn.parallel import DistributedDataParallel as DDP
 from difftool.utils.checkpoint import checkpoint
 
@@ -249,6 +251,24 @@ def a_copy_synchronises_and_a_fork_is_refused(rank, size):
     close(dt.stack([replica.module.a.grad, twin.module.a.grad]), [[(size + 1) / 2] * 2, [size + 1] * 2])
     with pytest.raises(RuntimeError, match="forked"):
         replica.fork("cpu")(x, "a")
+
+
+@on_ranks
+def a_device_that_mpi_cannot_read_goes_through_the_host(rank, size):
+    class Distant(Backend):
+        is_host, downloads = False, 0
+
+        def to_host(self, array):
+            self.downloads += 1
+            return array.copy()
+
+    place = dt.device("cpu:7")
+    backend = devices.backends[place] = Distant(place, devices.backend_for("cpu").xp)
+    replica = DDP(Branches().to(place), device_ids=[place])
+    before = backend.downloads
+    replica(dt.full((2,), rank + 1.0), "a").backward()
+    assert backend.downloads == before + 1 and replica.module.a.grad.device == place
+    assert replica.module.a.grad.tolist() == pytest.approx([(size + 1) / 2] * 2)
 
 
 @on_ranks
