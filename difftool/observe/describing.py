@@ -59,7 +59,7 @@ class Describer:
             self.codes[id(code)] = code
             site = site_at(code, offset)
             if id(site) not in self._by_site:
-                self._by_site[id(site)] = Place(len(self.places), source.place(where), site)
+                self._by_site[id(site)] = Place(len(self.places), site.place, site)
                 self.places.append(self._by_site[id(site)])
             place = self._by_offset[id(code), offset] = self._by_site[id(site)]
         return place

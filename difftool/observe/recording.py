@@ -207,6 +207,8 @@ class Recording:
     """A `snapshot` or `live` one is read off a graph afterwards: it has no summaries or times, and inferred events."""
     truncated: str = ""
     """If the recording stopped at its limit, a sentence that says so."""
+    in_progress: bool = field(default=False, init=False, compare=False)
+    """True inside its `with` block, where names, calls and a device's values are still missing."""
     _by_id: dict[int, RecordedNode] = field(default_factory=dict, init=False, compare=False)
 
     def node(self, id: int) -> RecordedNode:
@@ -232,10 +234,15 @@ class Recording:
         labels = list(dict.fromkeys(node.label for node in self.nodes if node.label))
         raise KeyError(f"no node is labelled {label!r}; the first labels are {labels[:12]}")
 
+    def check_finished(self, action: str) -> None:
+        if self.in_progress:
+            raise RuntimeError(f"{action}: the recording is still running. Do this after its `with` block.")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as versioned JSON. A failure leaves any older file whole."""
         from difftool.observe import storage
 
+        self.check_finished("save")
         storage.save(self, path)
 
     @staticmethod

@@ -11,6 +11,8 @@ import weakref
 from dataclasses import dataclass
 from types import CodeType
 
+from difftool.core import source
+
 _STORES = {"STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"}
 _LOADS = {"LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_FAST_CHECK", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF"}
 _JUMPS = {"JUMP_FORWARD"}
@@ -27,6 +29,8 @@ class Site:
     ('h',)
     """
 
+    place: str
+    """Such as `cell 3, line 4`."""
     text: str
     """Of the line."""
     targets: tuple[str, ...]
@@ -64,16 +68,17 @@ def site_at(code: CodeType, offset: int) -> Site:
     if known.instructions[index].opname == "PRECALL":
         index += 1
     if index not in known.sites:
-        known.sites[index] = _read(code.co_filename, known, index)
+        known.sites[index] = _read(code, known, index)
     return known.sites[index]
 
 
-def _read(filename: str, known: _Code, index: int) -> Site:
+def _read(code: CodeType, known: _Code, index: int) -> Site:
+    filename = code.co_filename
     span = known.instructions[index].positions or dis.Positions()
     text = linecache.getline(filename, span.lineno).strip() if span.lineno else ""
     targets, unpacked = _targets(known, index + 1)
     arguments, receiver, function = _operands(_expression(filename, span))
-    return Site(text, targets, unpacked, arguments, receiver, function)
+    return Site(source.place((code, known.offsets[index])), text, targets, unpacked, arguments, receiver, function)
 
 
 def _targets(known: _Code, index: int) -> tuple[tuple[str, ...], bool]:

@@ -377,6 +377,15 @@ def test_an_error_ends_the_recording_and_keeps_it():
     assert len(rec.events) == count
 
 
+def test_a_running_recording_cannot_be_saved_shown_or_diagnosed(tmp_path):
+    with dt.record() as rec:
+        leaf(1.0).exp()
+        for action in (dt.show, dt.diagnose, lambda rec: rec.save(tmp_path / "r.json")):
+            with pytest.raises(RuntimeError, match="after its `with` block"):
+                action(rec)
+    assert dt.diagnose(rec) == []
+
+
 def test_recordings_nest():
     x = leaf(1.0)
     with dt.record() as outer:

@@ -25,5 +25,6 @@ def diagnose(recording: Recording) -> list[Finding]:
             f"diagnose needs a Recording, not {type(recording).__name__}. Run forward and backward inside "
             "`with dt.record() as rec:`, then call `dt.diagnose(rec)`."
         )
+    recording.check_finished("show or diagnose")
     finders = (find_nan, find_bad_scale, find_dead, find_detached, find_stale)
     return [finding for find in finders for finding in find(recording)]

@@ -41,6 +41,9 @@ _OVERFLOW = "Check the size of its inputs: if they have grown huge, lower the le
 
 
 def find_nan(recording: Recording) -> Iterator[Finding]:
+    # A bad contribution stays in the sum, so a pass that had one left a bad gradient, unless a later pass replaced it.
+    if len(recording.passes) < 2 and not any(_is_bad(node.value) or _is_bad(node.grad) for node in recording.nodes):
+        return
     masks = _feeding_softmax(recording)
     roots = {root for backward in recording.passes for root in backward.roots}
     for event in recording.events:
@@ -63,7 +66,9 @@ def _has_infinity(value: Value | None) -> bool:
 
 
 def _is_bad(value: Value | None) -> bool:
-    return _has_nan(value) or _has_infinity(value)
+    if isinstance(value, Summary):
+        return bool(value.nans or value.infinities)
+    return value is not None and not math.isfinite(value)
 
 
 def _what(value: Value | None) -> str:

@@ -34,9 +34,12 @@ class _Trend(NamedTuple):
     second: float = 0.0
 
     def then(self, jump: float) -> "_Trend":
-        if self.total + jump <= 0:
-            return _Trend()
-        return _Trend(self.total + jump, max(self.largest, jump), max(self.second, min(self.largest, jump)))
+        total, largest, second = self
+        if total + jump <= 0:
+            return _FLAT
+        return (
+            _Trend(total + jump, jump, largest) if jump > largest else _Trend(total + jump, largest, max(second, jump))
+        )
 
     def exceeds(self, factor: float) -> bool:
         return self.total - self.largest - self.second > math.log10(factor)
@@ -51,20 +54,25 @@ class _Arrival(NamedTuple):
     rise: _Trend
 
 
+_FLAT = _Trend()
+_NO_SENDER = 0.0, _Arrival(-1, 0.0, _FLAT, _FLAT)
+
+
 def find_bad_scale(recording: Recording) -> Iterator[Finding]:
     passes: dict[int | None, list[Event]] = {}
     for event in recording.events:
         if event.kind in ("backward", "accumulate"):
             passes.setdefault(event.backward_pass, []).append(event)
+    leaf_ids = {node.id for node in recording.nodes if node.op == "leaf"}
     vanishing = exploding = None
     for events in passes.values():
-        leaves, distances = _follow(recording, events)
+        leaves, distances = _follow(events, leaf_ids)
         vanishing = vanishing or _vanishing(recording, leaves, distances)
         exploding = exploding or _exploding(recording, leaves)
-    yield from filter(None, (vanishing, exploding or _diverging(recording)))
+    yield from filter(None, (vanishing, exploding or _diverging(recording, leaf_ids)))
 
 
-def _follow(recording: Recording, events: list[Event]) -> tuple[dict[int, _Arrival], dict[int, int]]:
+def _follow(events: list[Event], leaf_ids: set[int]) -> tuple[dict[int, _Arrival], dict[int, int]]:
     """For each leaf, the largest gradient at an op that uses it; and each node's distance from the loss.
 
     The leaf's own gradient would mislead: that of a bias before a normalisation is 0 by design.
@@ -75,7 +83,7 @@ def _follow(recording: Recording, events: list[Event]) -> tuple[dict[int, _Arriv
     distances: dict[int, int] = {}
     for event in events:
         if event.kind == "backward":
-            before = senders.pop(event.node, (0.0, _Arrival(event.node, 0.0, _Trend(), _Trend())))[1]
+            before = senders.pop(event.node, _NO_SENDER)[1]
             norm = 0.0 if event.upstream is None else norm_of(event.upstream)
             if not 0 < norm < math.inf:
                 norm = before.norm
@@ -83,7 +91,7 @@ def _follow(recording: Recording, events: list[Event]) -> tuple[dict[int, _Arriv
             arrivals[event.node] = _Arrival(event.node, norm, before.fall.then(-jump), before.rise.then(jump))
         elif event.edge and (arrival := arrivals.get(event.edge[0])):
             distances[event.node] = max(distances.get(event.node, 0), distances.get(arrival.node, 0) + 1)
-            if recording.node(event.node).op == "leaf":
+            if event.node in leaf_ids:
                 if event.node not in leaves or arrival.norm > leaves[event.node].norm:
                     leaves[event.node] = arrival
             else:
@@ -121,14 +129,14 @@ def _journey(recording: Recording, leaf: int, arrival: _Arrival, verb: str) -> s
     )
 
 
-def _diverging(recording: Recording) -> Finding | None:
+def _diverging(recording: Recording, leaf_ids: set[int]) -> Finding | None:
     """A leaf's gradient that is huge, or that has grown from pass to pass."""
     originals = recording.originals()
     first: dict[int, tuple[int | None, float]] = {}
     for event in recording.events:
-        if event.edge is None or event.total is None or (leaf := recording.node(event.node)).op != "leaf":
+        if event.edge is None or event.total is None or event.node not in leaf_ids:
             continue
-        size = rms_of(event.total)
+        leaf, size = recording.node(event.node), rms_of(event.total)
         began, start = first.setdefault(originals[leaf.id], (event.backward_pass, size))
         if began == event.backward_pass:
             start = max(start, size)

@@ -9,6 +9,8 @@ from difftool.observe.values import norm_of
 
 def find_stale(recording: Recording) -> Iterator[Finding]:
     """A stale sum does no harm if it is cleared before the next update, as a GAN's critic's is."""
+    if not any(event.edge is None and event.previous is not None for event in recording.events):
+        return
     originals = recording.originals()
     stepped_at: dict[int, list[int]] = {}
     for step in recording.steps:
