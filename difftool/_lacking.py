@@ -26,9 +26,9 @@ _INSTEAD = {
 
 def error(owner: str, name: str) -> AttributeError:
     """The error for a name that is missing from `owner`: a module, given by its full name, or "difftool.Tensor"."""
-    missing = f"{owner} has no attribute {name!r}"
+    missing = f"{'Tensor' if owner == 'difftool.Tensor' else f'module {owner!r}'} has no attribute {name!r}"
     if name not in NAMES.get(owner.removeprefix("difftool").lstrip("."), "").split():
-        return AttributeError(f"module {missing}")
+        return AttributeError(missing)
     advice = f"Use {_INSTEAD[name]}." if name in _INSTEAD else "docs/pytorch.md says what is offered."
     return AttributeError(f"{missing}: PyTorch has it, but difftool does not. {advice}")
 

@@ -55,7 +55,8 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     if tangent_of(dual, where) is not None or tangent_of(tangent, where) is not None:
         problem = "the primal or the tangent is a dual tensor at this level already"
         raise RuntimeError(explain("make_dual", problem, "For a higher derivative, open another dual_level."))
-    set_tangent(dual, where, tangent.to(tensor))
+    # Were they to share memory, a write to the primal would change the tangent too.
+    set_tangent(dual, where, tangent.to(tensor, copy=tangent._version is dual._version is not None))
     return dual
 
 

@@ -99,7 +99,7 @@ def _jvp(
         return pushed[0] if op.residuals else pushed
 
     values = [*inputs, *results[1:], results[0]]
-    shares = []
+    shares: list[Any] = []
     if op.formula is not None:
         for position, tangent in tangents.items():
             formula = op.derivatives[op.inputs[position]]

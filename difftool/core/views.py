@@ -77,7 +77,8 @@ def mark_view(op: Op, source: Tensor, options: dict[str, Any], results: Sequence
     for index, result in enumerate(results):
         result._version = version
         if op.differentiable:  # `detach` shares the memory, and nothing else.
-            step = Step(outer and outer.step, op, options, index if op.several else None, result._array.shape)
+            before = None if outer is None else outer.step
+            step = Step(before, op, options, index if op.several else None, result._array.shape)
             with_grad = mode.grad and (outer is None or outer.with_grad)
             result._view = View(outer.base if outer else source, step, version.count, with_grad)
 

@@ -13,7 +13,7 @@ from ..ops.creation import zeros_like
 from ..ops.tensor import Tensor
 from ._arguments import Argnums, of_chosen, split_aux
 from ._reverse import jacrev
-from ._trees import float_tensors, leaves, matching_leaves, rebuild
+from ._trees import float_tensors, leaves, map_tensors, matching_leaves, rebuild
 from ._vmap import Repeats
 
 
@@ -52,7 +52,8 @@ def jacfwd(
         for position, input in enumerate(inputs):
             for seed in basis(input):
                 rates = [seed if other == position else None for other in range(len(inputs))]
-                result, pushed, aux = _push("jacfwd", call, primals, rates, has_aux, False)
+                fresh = map_tensors(Tensor.clone, primals)  # The function may overwrite its arguments.
+                result, pushed, aux = _push("jacfwd", call, fresh, rates, has_aux, False)
                 columns[position].append(pushed)
         if result is None:  # The inputs are all empty.
             result, aux = split_aux("jacfwd", call(primals), has_aux)

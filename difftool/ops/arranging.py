@@ -103,7 +103,13 @@ REPEAT_EACH = Op(
     rebuilt=True,
     shown={"out": "each slice of x, repeated", "x": "Σ grad over the repeats"},
 )
-REPEATED_INDICES = Op("repeat_interleave", "counts", _repeated_indices, key="repeated_indices")
+REPEATED_INDICES = Op(
+    "repeat_interleave",
+    "counts",
+    _repeated_indices,
+    shown={"out": "each index i, counts[i] times"},
+    key="repeated_indices",
+)
 
 
 def _diagonal(xp: Namespace, x: Array, offset: int, dim1: int, dim2: int) -> Array:

@@ -86,9 +86,9 @@ def is_contiguous(input: Tensor, *, memory_format: Format = contiguous_format) -
     """Whether the elements lie in memory in order, with no gaps."""
     array = input._array
     if memory_format is not contiguous_format and memory_format in _RANKS:
-        return (
-            array.ndim == _RANKS[memory_format] and input._backend.xp.moveaxis(array, 1, -1).flags.c_contiguous is True
-        )
+        if array.ndim != _RANKS[memory_format]:
+            return False
+        array = input._backend.xp.moveaxis(array, 1, -1)
     return bool(array.flags.c_contiguous)
 
 

@@ -40,7 +40,9 @@ INDEX_SELECT = INDEX.renamed("index_select")
 MASKED_SELECT = INDEX.renamed("masked_select")
 SCATTER = PUT.renamed("scatter")
 SCATTER_ADD = ACCUMULATE.renamed("scatter_add")
-SCATTER_MULTIPLY = writing("scatter", _multiply, key="scatter_multiply")
+SCATTER_MULTIPLY = writing(
+    "scatter", _multiply, shown={"out": "x, multiplied by values at the indices"}, key="scatter_multiply"
+)
 INDEX_ADD = ACCUMULATE.renamed("index_add")
 INDEX_COPY = PUT.renamed("index_copy")
 INDEX_FILL = PUT.renamed("index_fill")
@@ -95,7 +97,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     if sparse_grad:
         raise NotImplementedError(explain("gather", "difftool has no sparse gradients"))
     dim = axis("gather", dim, rank("gather", input))
-    if 0 in shape_of("gather", index) and (index.ndim != input.ndim or index.is_floating_point()):
+    if 0 in shape_of("gather", index) and (index.ndim != input.ndim or index._array.dtype.name != "int64"):
         return input.flatten()[:0].reshape(index.shape).clone()
     key = _elementwise_key("gather", input, dim, index)
     try:
@@ -116,8 +118,8 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 
     def stretched(tensor: Tensor, other: Tensor) -> Tensor:
         pairs = enumerate(zip(tensor._array.shape, other._array.shape))
-        sizes = [-1 if each == dim or theirs in (1, own) else theirs for each, (own, theirs) in pairs]
-        return tensor.expand(sizes) if max(sizes) >= 0 else tensor
+        sizes = [-1 if each == dim or theirs in (1, own) else other.shape[each] for each, (own, theirs) in pairs]
+        return tensor if max(sizes) < 0 else tensor.expand(sizes)
 
     return _shaped(apply(TAKE_ALONG_DIM, stretched(source, index), stretched(index, source), key=key), indices)
 
@@ -150,7 +152,7 @@ def _cut_to(op: str, source: Any, index: Tensor) -> Tensor:
     have, need = tensor._array.shape, index._array.shape
     if len(have) != len(need) or any(size < needed for size, needed in zip(have, need)):
         raise RuntimeError(explain(op, f"the source, of shape {have}, must be at least as large as the index, {need}"))
-    return tensor if have == need else tensor[tuple(map(slice, need))]
+    return tensor if have == need else tensor[tuple(map(slice, index.shape))]
 
 
 def _number(op: str, value: Any, input: Tensor) -> Any:
@@ -261,7 +263,7 @@ def _index_fill(run: Run, input: Tensor, dim: int, index: Tensor, value: Any) ->
     elif value._array.ndim:
         raise RuntimeError(explain("index_fill", "the value must be a number or a 0-d tensor"))
     elif has_history(value):  # A slice that is named twice must count once in the value's gradient.
-        size = _with_axis(input)._array.shape[dim]
+        size = _with_axis(input).shape[dim]
         return _written(run, INDEX_FILL, input, value, _marked(index, size), along(dim, "*"))
     return _written(run, INDEX_FILL, input, value, index, along(dim, "*"))
 

@@ -37,7 +37,7 @@ def _write_view(xp: Namespace, base: Array, values: Array, step: Step | None) ->
     return out
 
 
-WRITE_VIEW = Op(
+WRITE_VIEW: Op = Op(
     "write",
     "base values",
     _write_view,

@@ -97,7 +97,7 @@ INDEX = Op(
     exempt="indices",
     shown={"out": "x[indices]", "x": "grad added at the indices, and 0 elsewhere"},
 )
-UNINDEX = Op(
+UNINDEX: Op = Op(
     "unindex",
     "values *indices",
     _unpick,
@@ -106,7 +106,7 @@ UNINDEX = Op(
     exempt="indices",
     shown={"out": "values added at key, and 0 elsewhere", "values": "grad[key]"},
 )
-PUT = writing(
+PUT: Op = writing(
     "setitem",
     _place,
     vjp={"x": lambda grad, indices, key: apply(PUT, grad, 0, *indices, key=key), "values": _picked},
@@ -192,6 +192,8 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """The view of `length` slices along an axis, from `start` on."""
     if not (shape := shape_of("narrow", input)):
         raise RuntimeError(explain("narrow", "cannot be applied to a 0-dim tensor"))
+    if isinstance(start, TensorBase) and (start._array.ndim or start._array.dtype.kind not in "iu"):
+        raise RuntimeError(explain("narrow", "start must be an int or a 0-dim integer tensor"))
     dim, (first, length) = axis("narrow", dim, len(shape)), ints("narrow", [start, length])
     size = shape[dim]
     if length >= 0 and not -size <= first <= size:

@@ -95,7 +95,14 @@ FLATTEN = _reshaping("flatten", _flattened, "x, with axes merged", may_copy=True
 UNFLATTEN = _reshaping("unflatten", _unflattened, "x, with an axis split", may_copy=False)
 SQUEEZE = _reshaping("squeeze", _squeezed, "x, without axes of size 1", may_copy=False)
 UNSQUEEZE = _reshaping("unsqueeze", _unsqueezed, "x, with a new axis of size 1", may_copy=False)
-REINTERPRET = Op("view", "x", lambda xp, x, dtype: x.view(dtype._numpy), kind="view", key="view_dtype")
+REINTERPRET = Op(
+    "view",
+    "x",
+    lambda xp, x, dtype: x.view(dtype._numpy),
+    kind="view",
+    shown={"out": "the bytes of x, as another dtype"},
+    key="view_dtype",
+)
 
 PERMUTE = Op(
     "permute",
@@ -156,7 +163,7 @@ def view(
 ) -> Tensor:
     """`reshape` that never copies. Given a dtype instead, the same bytes read as that type."""
     if len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype):
-        sizes, dtype = (), sizes[0]
+        dtype, sizes = sizes[0], sizes[1:]
     if dtype is not None and not sizes and size is None:
         return apply(REINTERPRET, input, dtype=dtype)
     shape = spread_ints("view", sizes, size)
@@ -178,8 +185,10 @@ def _require_viewable(op: str, input: Tensor, shape: Shape) -> None:
 
 
 def _like(op: Op, plain: Op, input: Tensor, other: Tensor) -> Tensor:
-    shape = shape_of(op.name, other)
-    return apply(op, input, other) if other._backend is input._backend else apply(plain, input, shape=shape)
+    require_tensors(op.name, other)
+    if other._backend is input._backend:
+        return apply(op, input, other)
+    return apply(plain, input, shape=tuple(other.shape))
 
 
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:

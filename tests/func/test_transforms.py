@@ -181,3 +181,11 @@ def test_functional_call_restores_the_module_after_an_error():
         func.functional_call(net, {"0.weight": dt.ones(2, 2), "2.weight": dt.ones(2, 2)}, dt.ones(4, 2))
     with pytest.raises(RuntimeError, match=r"Missing.*0\.bias"):
         func.functional_call(net, {}, dt.ones(4, 2), strict=True)
+
+
+def test_a_function_may_overwrite_its_argument():
+    assert func.jacfwd(lambda x: x.mul_(x))(dt.tensor([2.0, 3.0])).tolist() == [[4, 0], [0, 6]]
+    x = dt.tensor([3.0])
+    assert func.jvp(lambda x: x.mul_(2).add_(1).mul_(x), (x,), (x,))[1].item() == 84
+    x = dt.tensor([3.0])
+    assert func.jvp(lambda x: x.add_(1), (x,), (x,))[1].item() == 3

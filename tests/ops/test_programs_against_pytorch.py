@@ -17,7 +17,9 @@ VIEWS = [
     *("a.diagonal() if a.dim() > 1 else a[:]", "a.expand(2, *a.shape)[1]", "a.select(0, 0).unsqueeze(0)"),
 ]
 FRESH = [
-    *("a * like(b, a)", "a + like(b, a)", "a.sin()", "a.tanh()", "a.clone()", "a * 0.5", "a.flip(-1)", "a[[0, 0]]"),
+    # Where operands differ in layout, so do the two libraries' results, and with that whether a reshape copies.
+    *("(a * like(b, a)).contiguous()", "(a + like(b, a)).contiguous()"),
+    *("a.sin()", "a.tanh()", "a.clone()", "a * 0.5", "a.flip(-1)", "a[[0, 0]]"),
     *("T.cat([a, like(b, a)])[::2].clone()", "a.contiguous()", "T.zeros(a.shape, dtype=a.dtype)"),
     *("a.chunk(2)[-1] * 2", "a.detach().clone()", "a.unbind(-1)[0][None] + 1"),
 ]
@@ -31,6 +33,7 @@ WRITES = [
         "a.index_add_(0, T.tensor([0, 0]), like(b, a)[[0, -1]])",
     ),
     *("a.cumsum_(0).div_(len(a))", "put(a, ..., 2.0)"),
+    *("T.no_grad()(T.Tensor.mul_)(a, 0.5)", "a.scatter_(0, T.zeros(a[:1].shape, dtype=T.int64), like(b, a)[:1] * 2)"),
 ]
 CHOICE = st.integers(0, 30)
 LINES = st.one_of(*map(st.sampled_from, [VIEWS, VIEWS, FRESH, WRITES, WRITES]))
