@@ -13,14 +13,15 @@ class Throttle:
         if not interval >= 0:
             raise ValueError(f"interval must be 0 or more seconds, not {interval!r}")
         self.interval, self.clock = interval, clock
+        self._spacing = interval
         self.due_at = clock() + interval
 
     def is_due(self, patience: float = 0.0) -> bool:
         return self.clock() >= self.due_at + patience
 
     def postpone(self) -> None:
-        """Count the interval from now."""
-        self.due_at = self.clock() + self.interval
+        """Begin the wait again, so that a short run does not pay for a redraw at its very start."""
+        self.due_at = self.clock() + self._spacing
 
     def run(self, redraw: Callable[[], object]) -> None:
         started = self.clock()
@@ -30,4 +31,5 @@ class Throttle:
         finally:
             now = self.clock()
             # An interval of 0 asks for every change, whatever that costs.
-            self.due_at = now + (self.interval and max(self.interval, (now - started) * (1 / TIME_SHARE - 1)))
+            self._spacing = self.interval and max(self.interval, (now - started) * (1 / TIME_SHARE - 1))
+            self.due_at = now + self._spacing

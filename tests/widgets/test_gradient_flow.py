@@ -7,6 +7,7 @@ import pytest
 import difftool as dt
 from difftool import nn
 from difftool.observe.flow_history import FlowStep
+from difftool.observe.throttle import Throttle
 from difftool_widgets import gradient_flow as widget_module
 from difftool_widgets import gradient_flow_plot as plot
 
@@ -53,7 +54,7 @@ def test_a_layers_name_stays_text():
 
 def test_it_redraws_during_training_only_when_due_and_stops_when_told(model, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(widget_module._redraws, "clock", lambda: now[0])
+    monkeypatch.setattr(widget_module, "_redraws", Throttle(1.0, lambda: now[0]))
     flow = dt.gradient_flow(model)
     backward(model)
     assert flow._status.value == "Waiting for a backward pass."
