@@ -112,6 +112,11 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     if dim is None:
         require_tensors("take_along_dim", indices)
         return gather(input.flatten(), 0, indices.flatten())
+    if rank("take_along_dim", indices) != ndim:
+        remedy = "Pass keepdim=True to the function that made them."
+        raise RuntimeError(
+            explain("take_along_dim", f"the indices must have {ndim} dimensions, like the tensor", remedy)
+        )
     dim = axis("take_along_dim", dim, ndim)
     key = _elementwise_key("take_along_dim", input, dim, indices, "*")
     source, index = _with_axis(input), _with_axis(indices)

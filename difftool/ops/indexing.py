@@ -153,7 +153,8 @@ def _values_for(op: str, input: Tensor, value: Any, *, casts: bool) -> Any:
         if not isinstance(value, int | float | np.generic):
             problem = f"can't assign a {type(value).__name__} to a tensor"
             raise TypeError(explain(op, problem, "Wrap it in difftool.tensor(...)."))
-        return representable(op, value, dtype)
+        # As in PyTorch, a mask value such as -1e9 becomes infinite in half precision, rather than an error.
+        return float(value) if dtype == np.float16 else representable(op, value, dtype)
     if value._array.dtype != dtype and not casts and value._array.size != 1:
         problem = f"the source and destination dtypes must match, but got {value._array.dtype} and {dtype}"
         raise RuntimeError(explain(op, problem, "Convert the source with .to(dtype)."))

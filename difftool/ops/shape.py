@@ -290,9 +290,10 @@ def t(input: Tensor) -> Tensor:
 def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """Move some axes to new places. The others keep their order."""
     ndim = rank("movedim", input)
-    old, new = (distinct_axes("movedim", ints("movedim", [dims]), ndim) for dims in (source, destination))
+    old, new = ints("movedim", [source]), ints("movedim", [destination])
     if len(old) != len(new):
         raise RuntimeError(explain("movedim", f"source {source} and destination {destination} differ in length"))
+    old, new = distinct_axes("movedim", old, ndim), distinct_axes("movedim", new, ndim)
     moved, others = dict(zip(new, old)), (dim for dim in range(ndim) if dim not in old)
     return apply(MOVEDIM, input, dims=tuple(moved[dim] if dim in moved else next(others) for dim in range(ndim)))
 

@@ -19,7 +19,7 @@ VIEWS = [
 FRESH = [
     # Where operands differ in layout, so do the two libraries' results, and with that whether a reshape copies.
     *("(a * like(b, a)).contiguous()", "(a + like(b, a)).contiguous()"),
-    *("a.sin()", "a.tanh()", "a.clone()", "a * 0.5", "a.flip(-1)", "a[[0, 0]]"),
+    *("a.sin()", "a.tanh()", "a.clone()", "a * 0.5", "a.flip(-1)", "a[[0, 0]].contiguous()"),
     *("T.cat([a, like(b, a)])[::2].clone()", "a.contiguous()", "T.zeros(a.shape, dtype=a.dtype)"),
     *("a.chunk(2)[-1] * 2", "a.detach().clone()", "a.unbind(-1)[0][None] + 1"),
 ]
