@@ -91,10 +91,13 @@ class TimingWidget(ipywidgets.VBox):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"TimingWidget({self.controls['workloads'].value}, {self.controls['size'].value})"
 
+    def _meaning(self) -> dict[str, Any]:
+        settings = {name: control.value for name, control in self.controls.items() if name != "pytorch"}
+        return {"version": 1, "kind": "timings", "plot": "widget", **settings}
+
     def _ipython_display_(self) -> None:
         report = self.report or self.run()
-        _, meaning = timing_plots.meaning(report)
-        picture = display_with_picture(self, timing_plots.render(report, "png"), repr(self), meaning)
+        picture = display_with_picture(self, timing_plots.render(report, "png"), repr(self), self._meaning())
         self._pictures = [*self._pictures[-3:], picture]
 
 

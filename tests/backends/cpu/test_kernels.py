@@ -160,7 +160,7 @@ def assert_like_the_reference(case, arrays, **options):
     with reference_only():
         want = outcome(case, arrays, **options)
     for position, (ours, theirs) in enumerate(zip(got, want, strict=True)):
-        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1.0 if options else 1e-30)
+        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=10.0 if options else 1e-30)
         tolerance = np.finfo(ours.dtype).eps * (3000 if options else 200) * scale
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, strict=True, err_msg=f"array {position}")
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...namespace import Array, Namespace, Shape
-from ..simd import Pointer, Task, Value, kernel, lane_numbers, lanes, lesser, loop, strips, subroutine, vector, where
+from ..simd import Pointer, Task, Value, greater, kernel, lane_numbers, lanes, lesser, loop, strips, subroutine, vector, where
 from ..sizes import KERNEL_WORK
 from ..threads import get_num_threads
 from . import tiles
@@ -81,12 +81,18 @@ def _unfold(
     # Only whole vectors are stored. What a row's last one spills over the next row, that row's first then overwrites.
     for tap, i, j, at in _each_tap(down, across, band):
         taps = Taps(across.position(band.column + at, j), stride, across.size)
+        top = down.position(band.row, i)
+        # The band's rows from `first` to `stop` see the image, and the others see its padding.
+        first, stop = (lesser(_blocks_of(greater(edge - top, 0), down.stride), band.rows) for edge in (0, down.size))
         for channel in loop(channels):
             line = block + ((channel * down.kernel * across.kernel + tap) * pitch + at)
-            for row in loop(band.rows):
-                y = down.position(band.row + row, i)
-                values = taps.read(images + (channel * down.size + y) * across.size, (y >= 0) & (y < down.size))
-                (line + row * band.columns).store(values)
+            image = images + (channel * down.size + top) * across.size
+            for row in loop(first):
+                (line + row * band.columns).store(vector(0))
+            for row in loop(first, stop):
+                (line + row * band.columns).store(taps.read(image + row * down.stride * across.size))
+            for row in loop(stop, band.rows):
+                (line + row * band.columns).store(vector(0))
 
 
 @subroutine

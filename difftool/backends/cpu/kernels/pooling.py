@@ -29,7 +29,7 @@ def _max_pool(task: Task, x: Pointer, out: Pointer, indices: Pointer, down: Axis
                             first = across.position(strip.at, j)
                             taps = Taps(first, stride, across.size)
                             values = taps.read(x + (plane * down.size + y) * across.size)
-                            wins = taps.inside() & ((values > best) | (values != values) | (winner < 0))
+                            wins = taps.inside & ((values > best) | (values != values) | (winner < 0))
                             best.set(where(wins, values, best))
                             winner.set(where(wins, lane_numbers() * stride + (y * across.size + first), winner))
                 room = task.stop * down.placements * across.placements - start

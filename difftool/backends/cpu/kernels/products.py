@@ -10,7 +10,7 @@ import numpy as np
 from ...namespace import Array, Namespace, Shape
 from ...pool import host_pool
 from ..blas import matmul_on_one_thread
-from ..simd import Pointer, Task, kernel, lane_numbers, lesser, loop, when, where
+from ..simd import Pointer, Task, kernel, lane_numbers, lesser, loop, when
 from ..sizes import KERNEL_PRODUCTS, KERNEL_WORK
 from ..threads import get_num_threads
 from . import tiles
@@ -44,7 +44,6 @@ def _product(task: Task, a: Pointer, b: Pointer, bias: Any, out: Pointer, n: _Si
     across, down = (n.columns + n.column_block - 1) // n.column_block, (n.rows + n.row_block - 1) // n.row_block
     packed_a = task.scratch
     packed_b = tiles.panels(packed_a + _PACKED_ROWS // TILE_ROWS * _PACKED_TILE, n.depth_block)
-    is_direct = n.a_step == 1
     for item in task:
         matrix, row, column = (
             item // (across * down),
@@ -62,19 +61,16 @@ def _product(task: Task, a: Pointer, b: Pointer, bias: Any, out: Pointer, n: _Si
                 tiles.pack(packed_b, b_block, n.b_step, depth, columns)
             with when(n.b_stride != 1):
                 tiles.pack_transposed(packed_b, b_block, n.b_stride, depth, columns)
-            with when(~is_direct):
+            rest = packed_b, rows, columns, depth, first > 0, None, None if bias is None else bias + column
+            with when(n.a_step == 1):
+                tiles.multiply(block, n.columns, tiles.left(a_block, n.a_stride), *rest)
+            with when(n.a_step != 1):
                 for k in loop(depth):
-                    for at in loop(0, rows, TILE_ROWS):
-                        terms = (a_block + (k * n.a_step + at)).load(_SLOT, lane_numbers(_SLOT) < rows - at)
-                        (packed_a + (at // TILE_ROWS * _PACKED_TILE + k * _SLOT)).store(terms)
-            left = Left(
-                Pointer.at(where(is_direct, a_block.address, packed_a.address), a.element),
-                where(is_direct, TILE_ROWS * n.a_stride, _PACKED_TILE),
-                n.a_stride,
-                where(is_direct, 1, _SLOT),
-            )
-            biases = None if bias is None else bias + column
-            tiles.multiply(block, n.columns, left, packed_b, rows, columns, depth, first > 0, None, biases)
+                    for tile in loop((rows + TILE_ROWS - 1) // TILE_ROWS):
+                        inside = lane_numbers(_SLOT) < rows - tile * TILE_ROWS
+                        terms = (a_block + (k * n.a_step + tile * TILE_ROWS)).load(_SLOT, inside)
+                        (packed_a + (tile * _PACKED_TILE + k * _SLOT)).store(terms)
+                tiles.multiply(block, n.columns, Left(packed_a, _PACKED_TILE, 1, _SLOT), *rest)
 
 
 @lru_cache(maxsize=1024)

@@ -38,8 +38,8 @@ def _sweep(
         ]
         repeated = {i: each[0] for i, each in enumerate(rows[:inputs]) if isinstance(each, Pointer) and steps[i] == 0}
         first, stop = greater(task.start - row * width, 0), lesser(task.stop - row * width, width)
-        # Two registers at a time give the processor independent work. Short rows would leave them half empty.
-        for strip in strips(first, stop, wide=2 if axes == 1 else 1):
+        # Two registers at a time give the processor independent work.
+        for strip in strips(first, stop, wide=2, taper=axes > 1):
             values = rows[:inputs]
             for i, each in enumerate(values):
                 if i in repeated:

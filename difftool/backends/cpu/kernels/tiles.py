@@ -113,8 +113,14 @@ def _transposed(rows: list[Value]) -> list[Value]:
     return rows
 
 
+def multiply(out: Pointer, stride: Any, a: Left, b: Right, *rest: Any) -> None:
+    """`out += a @ b` if `accumulate`, and otherwise `out = a @ b + bias`. See `_multiply` for the other arguments."""
+    # With a step that is known now, one index serves all six rows, which spares the inner loop five additions.
+    _multiply(out, stride, a, b, *rest, step=a.step if isinstance(a.step, int) else None)
+
+
 @subroutine
-def multiply(
+def _multiply(
     out: Pointer,
     stride: Value,
     a: Left,
@@ -125,8 +131,9 @@ def multiply(
     accumulate: Value,
     row_bias: Pointer | None = None,
     column_bias: Pointer | None = None,
+    *,
+    step: int | None = None,
 ) -> None:
-    """`out += a @ b` if `accumulate`, and otherwise `out = a @ b + bias`."""
     size, width = lanes(), TILE_VECTORS * lanes()
     for row in loop(0, rows, TILE_ROWS):
         # Rows past the end repeat the last one, and are never stored.
@@ -139,7 +146,7 @@ def multiply(
             sums = [[Variable(vector(0)) for _ in range(TILE_VECTORS)] for _ in range(TILE_ROWS)]
             for height in range(2, TILE_ROWS + 1, 2):
                 with when(rounded_up(lesser(rows - row, TILE_ROWS), 2) == height):
-                    _add_products(sums[:height], a_rows, a.step, panel, b.step, depth)
+                    _add_products(sums[:height], a_rows, step or a.step, panel, b.step, depth)
             for is_whole in (True, False):
                 with when((columns - column >= width) == is_whole):
                     masks = [
@@ -153,7 +160,7 @@ def multiply(
 
 
 def _add_products(
-    sums: list[list[Variable]], a_rows: list[Pointer], a_step: Value, panel: Pointer, b_step: Value, depth: Value
+    sums: list[list[Variable]], a_rows: list[Pointer], a_step: Any, panel: Pointer, b_step: Value, depth: Value
 ) -> None:
     for k in loop(depth):
         terms = [(panel + (k * b_step + v * lanes())).load() for v in range(TILE_VECTORS)]

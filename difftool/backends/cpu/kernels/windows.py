@@ -38,13 +38,13 @@ class Taps:
     """Columns `first`, `first + stride`, ... of an image, one for each lane."""
 
     def __init__(self, first: Value, stride: int, width: Value) -> None:
-        self._first, self._picks = first, range(0, stride * lanes(), stride)
-        columns = lane_numbers(stride * lanes()) + first
-        self._inside = (columns >= 0) & (columns < width)
+        self._first, self._stride = first, stride
+        self._readable, self.inside = (
+            (columns >= 0) & (columns < width)
+            for columns in (lane_numbers(stride * lanes()) + first, lane_numbers() * stride + first)
+        )
 
-    def read(self, row: Pointer, is_row: Value | bool = True) -> Value:
+    def read(self, row: Pointer) -> Value:
         """What lies outside the image is 0, and is not touched. Reading all and picking some beats gathering."""
-        return (row + self._first).load(self._inside.type.lanes, self._inside & is_row).shuffled(self._picks)
-
-    def inside(self) -> Value:
-        return self._inside.shuffled(self._picks)
+        span = self._stride * lanes()
+        return (row + self._first).load(span, self._readable).shuffled(range(0, span, self._stride))

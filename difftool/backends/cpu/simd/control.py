@@ -71,33 +71,40 @@ class Strip:
         return value if self.mask is None else where(self.mask, value, fill)
 
 
-def strips(first: Operand, stop: Operand | None = None, *, wide: int = 1) -> Iterator[Strip]:
-    """A run-time loop along a row, `wide` registers at a time. Python passes through the body twice."""
+def strips(first: Operand, stop: Operand | None = None, *, wide: int = 1, taper: bool = False) -> Iterator[Strip]:
+    """A run-time loop along a row, `wide` registers at a time. Python sees the body once for each kind of strip.
+
+    With `taper`, what is left over is done one register at a time.
+    """
     first, stop = (0, first) if stop is None else (first, stop)
     lanes = wide * program().lanes
     end = convert(stop, INDEX)
     left_over = (end - first) & (lanes - 1)
     for at in loop(first, end - left_over, lanes):
         yield Strip(at, lanes)
-    with when(left_over > 0):
-        yield Strip(end - left_over, lanes, left_over)
+    if taper:
+        yield from strips(end - left_over, end)
+    else:
+        with when(left_over > 0):
+            yield Strip(end - left_over, lanes, left_over)
 
 
-def fold(lanes: Value, combine: Callable[[Value, Value], Value] = operator.add) -> Value:
-    """All the lanes of a vector as one scalar, by halves."""
-    while (half := lanes.type.lanes // 2) > 0:
-        lanes = combine(lanes.shuffled(range(half)), lanes.shuffled(range(half, 2 * half)))
-    return lanes.lane(0)
+def fold(value: Value, combine: Callable[[Value, Value], Value] = operator.add, lanes: int = 0) -> Value:
+    """Combine the halves of a vector, again and again, down to a scalar or to so many lanes."""
+    while (half := value.type.lanes // 2) >= max(lanes, 1):
+        value = combine(value.shuffled(range(half)), value.shuffled(range(half, 2 * half)))
+    return value if lanes else value.lane(0)
 
 
 def total(length: Operand, terms: Callable[[Strip], Sequence[Value]], count: int = 1, *, wide: int = 2) -> list[Value]:
     """The `count` sums, in double precision, of what `terms` gives along a row."""
     totals = [Variable(0.0) for _ in range(count)]
     for first in loop(0, length, _SUMMED_AT_ONCE):
-        sums = [Variable(vector(0, wide)) for _ in totals]
-        for strip in strips(first, lesser(first + _SUMMED_AT_ONCE, length), wide=wide):
-            for so_far, term in zip(sums, terms(strip), strict=True):
+        sums = [(Variable(vector(0, wide)), Variable(vector(0))) for _ in totals]
+        for strip in strips(first, lesser(first + _SUMMED_AT_ONCE, length), wide=wide, taper=True):
+            for pair, term in zip(sums, terms(strip), strict=True):
+                so_far = pair[strip.lanes == program().lanes]
                 so_far += strip.only(term)
-        for whole, part in zip(totals, sums):
-            whole += fold(part)
+        for whole, (most, rest) in zip(totals, sums):
+            whole += fold(fold(most, lanes=rest.type.lanes) + rest)
     return [each.get() for each in totals]
