@@ -88,6 +88,11 @@ CASES = {
         lambda x, w, b: F.conv2d(x, w, b, stride=(3, 2), padding=(4, 2), dilation=(2, 3), groups=3),
         *[(7, 15, 47, 38), (33, 5, 3, 4), (33,)],
     ),
+    "conv2d by patches": (
+        "_convolve_patches _correlate_patches",
+        lambda x, w, b: F.conv2d(x, w, b, padding=(4, 1)),
+        *[(3, 37, 41, 35), (43, 37, 4, 3), (43,)],
+    ),
     "conv1d": (
         "_convolve _spread _correlate",
         lambda x, w, b: F.conv1d(x, w, b, padding=3),
@@ -122,6 +127,7 @@ CASES = {
     "dropout": ("_sweep", lambda x: (dt.manual_seed(1), F.dropout(x, 0.3))[1], (7, 131, 163)),
 }
 TILED = {"_product", "_convolve", "_spread", "_correlate", "_attend", "_attend_backward"}
+TILED |= {"_convolve_patches", "_correlate_patches"}
 
 
 @contextmanager

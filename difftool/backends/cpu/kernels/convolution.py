@@ -11,10 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...namespace import Array, Namespace, Shape
-from ..simd import Pointer, Task, Value, greater, kernel, lane_numbers, lanes, lesser, loop, strips, subroutine, vector, where
+from ..simd import (
+    Pointer,
+    Task,
+    Value,
+    greater,
+    kernel,
+    lane_numbers,
+    lanes,
+    lesser,
+    loop,
+    strips,
+    subroutine,
+    vector,
+    where,
+)
 from ..sizes import KERNEL_WORK
 from ..threads import get_num_threads
-from . import tiles
+from . import tiles, winograd
 from .copying import are_floats, contiguous
 from .tiles import BLOCK_BYTES, DEPTH, TILE_ROWS, TILE_VECTORS, Right, even_share, rounded_up
 from .windows import Axis, Taps, placements, two_axes
@@ -253,6 +267,8 @@ def convolution(
         or (bias is not None and bias.size != shape[1])
     ):
         return None
+    if groups == 1 and (out := winograd.convolve(xp, input, weight, bias, *axes)) is not None:
+        return out
     depth = BLOCK_BYTES // (320 * input.itemsize)
     n = _sizes(groups, weight.shape[1], len(weight) // groups, *axes, tiles.tile_width(input), 352, depth)
     count = len(input) * groups * _band_count(n, *axes)
@@ -279,6 +295,11 @@ def conv_transpose(
         return None
     if input.shape[1] != len(weight) or len(weight) % groups or (bias is not None and bias.size != shape[1]):
         return None
+    # With stride 1, this is a convolution with the filters turned round.
+    back = [each._replace(size=each.placements, placements=each.size, padding=each.kernel - 1 - each.padding) for each in axes]
+    turned = np.flip(weight, range(2, weight.ndim)).swapaxes(0, 1)
+    if groups == 1 and (out := winograd.convolve(xp, input, turned, bias, *back)) is not None:
+        return out
     (down, across), tile, taps = axes, tiles.tile_width(input), math.prod(weight.shape[2:])
     height = max(down.size, down.position(down.placements - 1, down.kernel - 1) + 1) + down.padding
     width = rounded_up(
@@ -305,6 +326,8 @@ def weight_gradient(
         return None
     if len(responses) != batch or images.shape[1] % groups or shape[0] % groups:
         return None
+    if groups == 1 and (out := winograd.weight_gradient(xp, images, responses, *axes)) is not None:
+        return out
     tile, taps = tiles.tile_width(images), math.prod(kernel_size)
     n = _sizes(groups, shape[1], shape[0] // groups, *axes, tile, DEPTH, DEPTH)
     blocks = groups * _blocks_of(n.channels, n.channel_block)

@@ -98,11 +98,11 @@ def pack_transposed(to: Right, source: Pointer, stride: Value, depth: Value, col
         rows = [source + lesser(first + row, columns - 1) * stride for row in range(size)]
         panel = to.start + (first // width * to.panel_stride + first % width)
         for strip in strips(depth):
-            for k, column in enumerate(_transposed([strip.load(row) for row in rows])):
+            for k, column in enumerate(transposed([strip.load(row) for row in rows])):
                 (panel + (strip.at + k) * width).store(column)
 
 
-def _transposed(rows: list[Value]) -> list[Value]:
+def transposed(rows: list[Value]) -> list[Value]:
     """Swap the two off-diagonal quarters of the square, then of each quarter, and so on."""
     size = half = len(rows)
     while half := half // 2:
