@@ -7,6 +7,8 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
+from .blas import set_blas_threads
+
 if TYPE_CHECKING:
     from .simd.team import Team
 
@@ -32,8 +34,6 @@ def get_num_threads() -> int:
 
 def set_num_threads(count: int) -> None:
     """Choose how many threads an op on large CPU tensors uses. NumPy's BLAS gets the same number."""
-    from threadpoolctl import threadpool_limits
-
     global _count, _team
     if isinstance(count, bool) or not hasattr(count, "__index__"):
         raise RuntimeError(f"set_num_threads expects an int, but got {type(count).__name__}")
@@ -41,7 +41,7 @@ def set_num_threads(count: int) -> None:
     if not 0 < count <= MOST_THREADS:
         raise RuntimeError(f"set_num_threads expects a positive integer up to {MOST_THREADS}, but got {count}")
     with _lock:
-        threadpool_limits(count, user_api="blas")
+        set_blas_threads(count)
         if _team is not None and _team.size != count:
             _team.retire()
             _team = None

@@ -296,7 +296,10 @@ def conv_transpose(
     if input.shape[1] != len(weight) or len(weight) % groups or (bias is not None and bias.size != shape[1]):
         return None
     # With stride 1, this is a convolution with the filters turned round.
-    back = [each._replace(size=each.placements, placements=each.size, padding=each.kernel - 1 - each.padding) for each in axes]
+    back = [
+        each._replace(size=each.placements, placements=each.size, padding=each.kernel - 1 - each.padding)
+        for each in axes
+    ]
     turned = np.flip(weight, range(2, weight.ndim)).swapaxes(0, 1)
     if groups == 1 and (out := winograd.convolve(xp, input, turned, bias, *back)) is not None:
         return out

@@ -49,12 +49,12 @@ def _parts(node: ast.expr) -> tuple[Callable[..., Any] | None, str, list[ast.exp
 
 
 def cost_of(formula: Formula) -> int:
-    """About how many additions one element is worth."""
+    """About how many of NumPy's additions one element is worth. Its `where` is a branch, which is often mispredicted."""
     cost, nodes = 0, [*(value for _, value in formula.steps), *formula.results]
     for node in nodes:  # It grows as we go.
         _, name, operands = _parts(node)
         is_slow = name in functions.BY_NAME and name not in _ONE_INSTRUCTION
-        cost += 4 if is_slow else bool(name)
+        cost += 8 if name == "where" else 4 if is_slow else bool(name)
         nodes += operands
     return max(cost, 1)
 

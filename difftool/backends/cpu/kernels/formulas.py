@@ -73,7 +73,7 @@ def _sweep(formula: Formula, wanted: Sequence[int], operands: Sequence[Any], out
     kinds = {each.dtype.kind for each in (*operands, *outputs) if isinstance(each, np.ndarray)}
     if size >= KERNEL_ELEMENTS and size * cost >= KERNEL_WORK and kinds <= {"f", "b"}:
         with contextlib.suppress(Unsupported):
-            return Sweep(OnVectors(formula.text, formula.inputs, tuple(wanted)), operands, outputs, 1 + cost // 4)
+            return Sweep(OnVectors(formula.text, formula.inputs, tuple(wanted)), operands, outputs, 1 + cost // 8)
     return None
 
 

@@ -11,7 +11,7 @@ from ...namespace import Array, Namespace, Shape
 from ...pool import host_pool
 from ..blas import matmul_on_one_thread
 from ..simd import Pointer, Task, kernel, lane_numbers, lesser, loop, when
-from ..sizes import KERNEL_PRODUCTS, KERNEL_WORK
+from ..sizes import KERNEL_PRODUCTS
 from ..threads import get_num_threads
 from . import tiles
 from .copying import are_floats, contiguous
@@ -165,6 +165,6 @@ def linear_backward(
     if "weight" in needs:
         found["weight"] = xp.matmul(rows.T, _as_rows(input))
     if bias_shape == rows.shape[1:]:
-        total = summed(xp, rows, (0,), False) if rows.size >= KERNEL_WORK // 4 else None
+        total = summed(xp, rows, (0,), False)
         found["bias"] = np.add.reduce(rows) if total is None else total
     return found
