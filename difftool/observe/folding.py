@@ -21,6 +21,7 @@ _NEVER_FOLDED = 12  # a graph with no more ops than this shows each of them, eve
 _MOST_ITEMS = 32  # more than this side by side are split into sections
 _MOST_ITERATIONS = 24  # a longer repeat opens into its first iteration, its last, and one fold for the rest
 _MOST_RESULTS = 6  # an op with more results is one box with them
+_MOST_LEAVES = 8  # and so is one with more leaves
 _BODY_LENGTHS = (8, 64, math.inf, math.inf)
 
 
@@ -155,6 +156,9 @@ class Outline:
             if self.outputs.get(node.id, 0) > _MOST_RESULTS:
                 results[node.id] = Fold("function", node.op, f"{self.outputs[node.id]:,} results", [node])
                 fold.items.append(results[node.id])
+            elif len(node.parents) > _MOST_LEAVES and len(self.leaves.intersection(node.parents)) > _MOST_LEAVES:
+                results[node.id] = Fold("function", node.op, f"{len(node.parents):,} operands", [node])
+                fold.items.append(results[node.id])
             else:
                 fold.items.append(node)
 
@@ -226,7 +230,7 @@ class Outline:
         ]
         if not pairs and end_node(first[0], 0).op == "output" and len(first) == 1:
             return "results", ""
-        if not pairs:
+        if not pairs or len(first) > 2 * len(pairs) + 1:
             return "loop", _lines(first)
         parts = zip(*(fold.title.split(".") for pair in pairs for fold in pair))
         shared = ".".join(part[0] for part in itertools.takewhile(lambda part: len(set(part)) == 1, parts))

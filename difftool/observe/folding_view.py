@@ -134,7 +134,7 @@ class View:
     def _inputs(self, uses: dict[int, Counter[int]]) -> dict[int, set[int]]:
         """For each box, the leaves that come to it from outside. Parameters, buffers and nameless constants do not."""
         nodes = self.outline.nodes
-        entry = next((id for id in uses if nodes[id].role != "parameter"), None)
+        entry = next((id for id in uses if nodes[id].role != "parameter" and not nodes[id].module), None)
         inputs: dict[int, set[int]] = defaultdict(set)
         for id, users in uses.items():
             leaf = nodes[id]
@@ -204,4 +204,4 @@ def _invites(fold: Fold, alone: bool, few: bool) -> bool:
         return fold.first == 1
     if fold.kind == "module":
         return alone or any(isinstance(item, Fold) and item.kind == "module" for item in fold.items)
-    return alone or fold.kind != "function"
+    return fold.kind != "function" or (alone and len(fold.items) > 1)

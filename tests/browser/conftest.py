@@ -80,7 +80,8 @@ class Lab:
         self.page.wait_for_function(
             """name => {
                 const panel = jupyterapp.shell.currentWidget, kernel = panel?.sessionContext?.session?.kernel;
-                return panel?.context?.path === name && kernel?.connectionStatus === "connected" && kernel.status === "idle";
+                const ready = kernel?.connectionStatus === "connected" && kernel.status === "idle";
+                return ready && panel.context.path === name;
             }""",
             arg=self.path.name,
         )
@@ -149,7 +150,8 @@ class Lab:
         """The value of a Python expression, by way of JSON, with no cell."""
         reply = self.page.evaluate(
             """async expression => (await jupyterapp.shell.currentWidget.sessionContext.session.kernel
-                .requestExecute({code: "", silent: true, user_expressions: {it: expression}}).done).content.user_expressions.it""",
+                .requestExecute({code: "", silent: true, user_expressions: {it: expression}}).done
+            ).content.user_expressions.it""",
             f"__import__('IPython').display.JSON([{expression}])",
         )
         assert reply["status"] == "ok", reply
@@ -170,7 +172,7 @@ class Lab:
 
 
 def start_server(home, folder):
-    """Returns the process and its address. It listens on the loopback, with a token, and touches nothing of the user's."""
+    """Returns the process and its address. It listens on the loopback, with a token and settings of its own."""
     for plugin, settings in SETTINGS.items():
         path = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)

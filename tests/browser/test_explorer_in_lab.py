@@ -80,7 +80,8 @@ def test_stepping_shows_the_chain_rule_and_moves_nothing(lab):
 
 def test_the_quiz_hides_each_gradient_until_it_is_clicked(lab):
     output = lab.execute(
-        "%%graph quiz\na = dt.tensor(3.0, requires_grad=True)\nb = dt.tensor(7.0, requires_grad=True)\n(a * b * 11).backward()"
+        "%%graph quiz\na = dt.tensor(3.0, requires_grad=True)\nb = dt.tensor(7.0, requires_grad=True)\n"
+        "(a * b * 11).backward()"
     )
     expect(box(output, "a")).to_contain_text("∂ ?")
     assert "77" not in output.locator(".dt-explorer").text_content()

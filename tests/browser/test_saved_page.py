@@ -61,7 +61,8 @@ def test_folds_and_search_work_in_the_page_and_no_text_leaves_its_box(offline_pa
         page.get_by_role("button", name=lens, exact=True).click()
         overflowing = page.locator(".dt-box").evaluate_all(
             """boxes => boxes.flatMap(box => [...box.querySelectorAll("text")]
-                .filter(text => text.getBBox().x + text.getBBox().width > box.querySelector(".dt-paper").getBBox().width)
+                .filter(text => text.getBoundingClientRect().right > box.querySelector(".dt-paper")
+                    .getBoundingClientRect().right)
                 .map(text => text.textContent))"""
         )
         assert overflowing == []

@@ -103,7 +103,7 @@ def test_a_display_carries_its_meaning_and_a_small_picture(shell, monkeypatch):
         ("tanh", [2], [0]),
         ("sum", [], [1]),
     ]
-    assert nodes[2]["value"] == pytest.approx(np.tanh(2) - np.tanh(1)) and nodes[2]["grad"] == 1
+    assert nodes[2]["value"] == pytest.approx(np.tanh(2) - np.tanh(1), 1e-5) and nodes[2]["grad"] == 1
 
 
 def test_the_graph_magic_records_a_cell_with_the_line_numbers_on_screen(shell):

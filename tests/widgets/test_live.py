@@ -35,6 +35,9 @@ def test_deleting_a_tensor_fades_its_nodes_and_moves_nothing(watcher, no_cycle_c
     assert freed(watcher) == {"exp", "cost"}
     assert [(box["key"], box["x"], box["y"]) for box in watcher._scene["boxes"]] == before
     assert held - watcher._history["saved"][-1][1] == 50 * 50 * 4
+    assert state_at(watcher._scene, 0)[0][watcher.visible.index("exp")]["saved"] == "10 kB"
+    watcher.lens = "memory"
+    assert "unreachable" in watcher._export("svg").decode()
     again = hidden.sin()
     watcher.refresh()
     assert not freed(watcher) and "cost" not in watcher.visible and again.requires_grad

@@ -1,4 +1,4 @@
-"""What each box and frame of a view says, and so how large it is. Sizes hold for every lens and step, so nothing moves."""
+"""What each box and frame says, and so how large it is. Sizes hold for every lens and step, so nothing moves."""
 
 import math
 
@@ -30,6 +30,10 @@ def faces(view: View) -> list[Json]:
     return [_face(view, box, rows) for box in view.boxes]
 
 
+def carries_derivatives(box: Box) -> bool:
+    return any(node.tracked or node.tangent is not None for node in box.members)
+
+
 def frame_title(view: View, frame: int) -> Json:
     fold = view.frames[frame].fold
     return {
@@ -52,7 +56,7 @@ def _face(view: View, box: Box, rows: int) -> Json:
     node, fold = box.node, box.fold
     if fold:
         op, name, subtitle = "▸", _relative(view, fold.title, box.frame), fold.subtitle
-        if not subtitle:
+        if subtitle in ("", name):
             subtitle = wording.counted(len(box.members), "op")
     else:
         op, subtitle = wording.operation(node), ""
@@ -74,7 +78,7 @@ def _face(view: View, box: Box, rows: int) -> Json:
         "op": op,
         "name": name,
         "subtitle": subtitle,
-        "tracked": any(member.tracked for member in box.members),
+        "tracked": carries_derivatives(box),
         "value": value,
         "tangent": None if node.tangent is None else wording.derivative_glance(node.tangent),
         "width": 2 * math.ceil(max(widths) / 2 + PADDING),

@@ -1,4 +1,4 @@
-"""What the side panel says about a node, a fold or a step. A card is a list of blocks that the browser draws as text."""
+"""What the side panel says about a node, a fold or a step. A card is a list of blocks of plain text."""
 
 import dataclasses
 import re
@@ -61,6 +61,8 @@ class Cards:
         card.append(
             _block("note", f"{counted(ops, 'op')}, {leaves:,} {'leaf' if leaves == 1 else 'leaves'} with gradients")
         )
+        if recording.origin == "live" and (freed := sum(node.released == "unreachable" for node in recording.nodes)):
+            card.append(_fact(f"{counted(freed, 'op')} freed", "no tensor refers to them any more"))
         if recording.truncated:
             card.append(_block("warning", recording.truncated))
         card += map(self._finding, self.findings[:20])

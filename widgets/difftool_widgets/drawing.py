@@ -115,7 +115,7 @@ def _box(box: Json, state: Json, rows: list[str], lens: str) -> Iterator[Shape]:
     yield Rectangle(x, y, width, height, _SAVED if lens == "memory" and state.get("bytes") else PAPER, None, 6)
     yield Rectangle(x, y, width, header, tint, None, 6)
     yield Rectangle(x, y + header - 6, width, 6, tint)
-    yield Rectangle(x, y, width, height, None, ALARM if box["findings"] else LINE, 6, not box["tracked"])
+    yield Rectangle(x, y, width, height, None, ALARM if box["findings"] else LINE, 6, not box["tracked"] or bool(state.get("gone")))
     left = x + PADDING
     yield Text(left, y + 15, box["op"], 13, INK)
     indent = 13 * LETTER * (columns(box["op"]) + bool(box["op"]))
@@ -131,7 +131,10 @@ def _box(box: Json, state: Json, rows: list[str], lens: str) -> Iterator[Shape]:
         if not (box["op"] and box["tracked"]):
             yield Text(left, baseline, box["value"]["text"], 12, MUTED)
             return
-        yield Text(left, baseline, state.get("saved", "0 B"), 12, INK if state.get("bytes") else MUTED)
+        saved = state.get("saved", "0 B")
+        yield Text(left, baseline, saved, 12, INK if state.get("bytes") else MUTED)
+        if not state.get("bytes") and saved != "0 B":
+            yield Rectangle(left, baseline - 4.5, 12 * LETTER * len(saved), 1, MUTED)
         yield Text(left, baseline + ROW, state.get("note", ""), 10.5, MUTED)
         return
     for row in rows:
@@ -156,10 +159,13 @@ def _plot(curves: list[Json], width: float, top: float) -> Iterator[Shape]:
     peaks = [max((count for _, count in curve["series"][measure]), default=0) for curve in curves]
     tallest, bottom, left = max(peaks) or 1, top + 110, 0.0
     yield Rectangle(0, bottom, width, 1, LINE)
-    yield Text(0, bottom + 14, f"{measure} bytes, through forward and backward", 10.5, MUTED)
+    yield Text(0, bottom + 14, f"{measure} bytes, as the code runs", 10.5, MUTED)
     for position, (curve, peak) in enumerate(zip(curves, peaks)):
         colour = ["#1769c4", "#d55e00", "#0b7a5c", "#a35bc4"][position % 4]
-        corners = [(x * width, bottom - 92 * count / tallest) for x, count in curve["series"][measure]]
+        corners = [(0.0, bottom)]
+        for x, count in [*curve["series"][measure], (1, 0)]:
+            corners += [(x * width, corners[-1][1]), (x * width, bottom - 92 * count / tallest)]
+        corners.pop()
         points = [number for corner in corners for number in corner * 3][2:-2]
         yield Stroke(points, colour, 1.8, position % 2 == 1)
         caption = f"{'- -' if position % 2 else '──'} {wording.clipped(curve['name'])} peak {wording.size(peak)}"

@@ -1,4 +1,4 @@
-"""Places boxes with Graphviz. It is given only sizes, never the user's text, and large jobs run where they can be killed."""
+"""Places boxes with Graphviz. It gets sizes, never the user's text. Large jobs run where they can be killed."""
 
 import functools
 import json

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import threading
 import time
+from collections.abc import Set
 from typing import Any, ClassVar, Self
 
 import traitlets
@@ -11,7 +13,8 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from difftool.observe import LiveFeed
-from difftool.observe.recording import Event, Recording
+from difftool.observe.recording import Event, Recording, Saved
+from difftool_widgets.drawing import Drawing, draw
 from difftool_widgets.explorer import Explorer
 from difftool_widgets.showing import held_by
 
@@ -26,13 +29,13 @@ class LiveExplorer(Explorer):
     _history = traitlets.Dict().tag(sync=True)
 
     def __init__(self, **options: Any) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._quiet_from = 0.0
         self._picture_is_stale = False
         self._feed = feed = LiveFeed(self._when_computing)
         try:
-            with self._lock:
+            with self._lock:  # another thread may be computing already
                 super().__init__(feed.snapshot(), holders=lambda id: held_by(feed.find(id)), **options)
                 self._tell_history()
         except BaseException:
@@ -80,6 +83,10 @@ class LiveExplorer(Explorer):
     def __repr__(self) -> str:
         return "Explorer(live)"
 
+    def _drawing(self) -> Drawing:
+        curves = [{"name": "", "series": {"saved": self._history["saved"]}}]
+        return draw(self._scene | {"curves": curves}, self.lens, self.step, self.quiz)
+
     def _look(self) -> None:
         began = time.perf_counter()
         self.update(with_freed(self._feed.snapshot(), self.recording))
@@ -89,8 +96,15 @@ class LiveExplorer(Explorer):
         self._quiet_from = now + max(_QUIET_SECONDS, 20 * (now - began))
 
     def _when_computing(self) -> None:
-        if not self._lock.locked():  # the computation never waits for a picture that is being made elsewhere
-            self.refresh()
+        if self._lock.acquire(blocking=False):  # the computation never waits for a picture being made elsewhere
+            try:
+                self.refresh()
+            finally:
+                self._lock.release()
+
+    def _open(self, opened: Set[str]) -> None:
+        with self._lock:
+            super()._open(opened)
 
     def _when_quiet(self) -> None:
         """The feed speaks only when an op runs, so `del loss` followed by a long wait would go unseen."""
@@ -112,7 +126,7 @@ class LiveExplorer(Explorer):
     def _tell_history(self) -> None:
         samples = list(self._feed.history)
         times = [0.0]
-        for before, after in zip(samples, samples[1:]):
+        for before, after in itertools.pairwise(samples):
             times.append(times[-1] + min(after.time - before.time, _LONGEST_PAUSE))
         span = times[-1] + _LONGEST_PAUSE
         saved = [(round(moment / span, 4), sample.saved_bytes) for moment, sample in zip(times, samples)]
@@ -124,18 +138,22 @@ def with_freed(present: Recording, past: Recording) -> Recording:
     alive = {node.id: node for node in present.nodes}
     if len(alive) >= len(past.nodes) or not alive.keys() <= {node.id for node in past.nodes}:
         return present
-    nodes, events = [], list(present.events)
+    nodes, freed = [], []
     for node in past.nodes:
         if node.id in alive:
             nodes.append(dataclasses.replace(alive[node.id], call=node.call, label=alive[node.id].label or node.label))
         elif node.op == "leaf":  # it has left the graph, but its tensor may well live on
             nodes.append(node)
         else:
-            # Each snapshot numbers its buffers afresh, so these must not be taken for the present one's.
-            renumbered = tuple(dataclasses.replace(saved, storage=-1 - abs(saved.storage or 0)) for saved in node.saved)
-            nodes.append(dataclasses.replace(node, saved=renumbered, released="unreachable"))
-            events += [Event("save", node.id), Event("free", node.id, "unreachable")]
+            nodes.append(dataclasses.replace(node, saved=tuple(map(_set_apart, node.saved)), released="unreachable"))
+            freed.append(node.id)
+    events = [*present.events, *(Event("save", id) for id in freed), *(Event("free", id, "unreachable") for id in freed)]
     return dataclasses.replace(present, nodes=nodes, events=events, calls=past.calls)
+
+
+def _set_apart(saved: Saved) -> Saved:
+    """Each snapshot numbers its buffers from 0, so those of a past one get negative numbers."""
+    return saved if saved.storage is None or saved.storage < 0 else dataclasses.replace(saved, storage=~saved.storage)
 
 
 def watch(**options: Any) -> LiveExplorer:

@@ -3,6 +3,7 @@
 import functools
 import io
 import warnings
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -21,10 +22,10 @@ _FONT = "DejaVu Sans Mono"  # it ships with matplotlib
 def to_png(drawing: Drawing, scale: float, *, colours: int | None = None) -> bytes:
     """With `colours`, the picture is reduced to so many, which makes it a few times smaller."""
     width, height = max(round(drawing.width * scale), 1), max(round(drawing.height * scale), 1)
-    renderer = RendererAgg(width, height, 72 * scale)
+    renderer: Any = RendererAgg(width, height, 72 * scale)  # type: ignore[no-untyped-call]
     placed = Affine2D().translate(MARGIN, MARGIN).scale(scale, -scale).translate(0, height)
     for shape in [Rectangle(-MARGIN, -MARGIN, drawing.width + 1, drawing.height + 1, PAPER), *drawing.shapes]:
-        pen = renderer.new_gc()  # type: ignore[no-untyped-call]
+        pen = renderer.new_gc()
         if isinstance(shape, Text):
             if shape.text.strip():
                 pen.set_foreground(shape.colour)
@@ -45,7 +46,7 @@ def to_png(drawing: Drawing, scale: float, *, colours: int | None = None) -> byt
         if not isinstance(shape, Polygon) and shape.dashed:
             pen.set_dashes(0, [4, 3])
         renderer.draw_path(pen, path, placed, to_rgba(fill) if fill else None)
-    image = Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+    image = Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")
     if colours:
         image = image.quantize(colours, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     file = io.BytesIO()

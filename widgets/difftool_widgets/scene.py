@@ -163,11 +163,9 @@ class Stage:
         ]
 
     def _links(self, view: View, layout: Layout) -> list[Json]:
-        def tracked(box: int) -> bool:
-            return any(node.tracked for node in view.boxes[box].members)
-
+        tracked = [boxes.carries_derivatives(box) for box in view.boxes]
         return [
-            {"from": source, "to": target, "tracked": tracked(source) and tracked(target), **_route(route)}
+            {"from": source, "to": target, "tracked": tracked[source] and tracked[target], **_route(route)}
             for (source, target, _), route in zip(view.links, layout.links)
         ]
 

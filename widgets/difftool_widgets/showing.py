@@ -54,7 +54,7 @@ def held_by(node: Node | None) -> str:
         return "nothing: it has been freed"
     holders = difftool.memory.why_alive(node)
     lines = [
-        f"`{holder.name}`, which keeps {counted(holder.nodes, 'node')} and {size(holder.bytes)}. {holder.advice}".strip()
+        f"`{holder.name}`, with {counted(holder.nodes, 'node')} and {size(holder.bytes)}. {holder.advice}".strip()
         for holder in holders[:_MOST_HOLDERS]
     ]
     return "\n".join(lines + [f"and {len(holders) - _MOST_HOLDERS:,} more"] * (len(holders) > _MOST_HOLDERS))

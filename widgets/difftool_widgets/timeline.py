@@ -1,4 +1,4 @@
-"""Replays a recording over a view, as the stops of the slider. Each stop lists what changes, so the browser needs no kernel."""
+"""Replays a recording over a view, as the slider's stops. Each lists what changes, so stepping needs no kernel."""
 
 import math
 from collections import defaultdict

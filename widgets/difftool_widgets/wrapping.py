@@ -11,7 +11,7 @@ from difftool_widgets.layout import FRAME_HEADER, Curve, Layout, Point, Rect, Sk
 SCREEN = (700, 410)
 """The room that the graph has in a notebook of ordinary width."""
 
-_GOOD_SCALE = 0.8
+_GOOD_SCALE = 0.85
 _MOST_ROWS = 12
 _MOST_CROSSING = 6  # links that may run from the end of one row to the start of the next
 _LANE = 7
@@ -42,7 +42,7 @@ def arrange(sketch: Sketch) -> Layout:
 
 def _gaps(layout: Layout) -> dict[float, float]:
     """The places between columns where a row could end, each with how untidy that would be."""
-    gaps = {}
+    gaps: dict[float, float] = {}
     boxes = sorted(layout.boxes)
     sides = sorted(x for (frame,) in layout.frames for x in (frame.x, frame.right))
     reached = boxes[0].right
