@@ -20,7 +20,7 @@ from .test_kernels import reference_only
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the fences are made with mprotect")
 
 F = dt.nn.functional
-DRAWS = 25
+DRAWS = 40
 
 
 def fenced(shape, dtype, at_end):
@@ -106,6 +106,7 @@ def test_kernels_stay_inside_their_arrays(draw, monkeypatch):
         seed = dt.tensor(np.random.default_rng(1).standard_normal(out.shape), dtype=out.dtype)
         return [each.detach().numpy() for each in (out, *dt.autograd.grad(out, leaves, seed))]
 
+    launches, run = [], launch.Compiled.run
     for _ in range(DRAWS):
         function, *shapes = draw(choices.randint, choices.choice)
         arrays = [values.standard_normal(shape, np.float32) for shape in shapes]
@@ -122,6 +123,8 @@ def test_kernels_stay_inside_their_arrays(draw, monkeypatch):
             patch.setattr(launch._Scratch, "get", lambda self, size: fenced((size,), np.uint8, True))
             patch.setattr(host_pool, "empty", empty)
             patch.setattr(dt.zeros(())._backend.xp, "empty", empty)
+            patch.setattr(launch.Compiled, "run", lambda self, *args: launches.append(self.name) or run(self, *args))
             got = outcome(function, arrays)
         for ours, theirs in zip(got, want):
             np.testing.assert_allclose(ours, theirs, atol=3e-5 * max(np.abs(theirs).max(), 1), err_msg=str(shapes))
+    assert sum(name != "_sweep" for name in launches) > DRAWS // 3 or not kernels.tiles.suits_processor()

@@ -114,8 +114,8 @@ def _attend(task: Task, *arguments: Any) -> None:
     weights = task.scratch + 2 * n.room
     for item in task:
         q, k, v, mask, out = _matrices(item // shares, arrays, batch, strides, row_strides)
-        tiles.pack_transposed(keys, *k, n.features, n.keys)
-        tiles.pack(values, *v, n.keys, n.values)
+        tiles.pack_transposed(keys, k.start, k.stride, n.features, n.keys)
+        tiles.pack(values, v.start, v.stride, n.keys, n.values)
         start = item % shares * share
         for first, count, seen in _blocks(n, start, lesser(start + share, n.queries)):
             _weigh(weights, n, q, keys, mask, scale, first, count, seen)
@@ -134,9 +134,9 @@ def _attend_backward(task: Task, *arguments: Any) -> None:
     changes = weights + _BLOCK * n.pitch
     for head in task:
         q, k, v, mask, grad, of_q, of_k, of_v = _matrices(head, arrays, batch, strides, row_strides)
-        tiles.pack_transposed(keys, *k, n.features, n.keys)
-        tiles.pack_transposed(values, *v, n.values, n.keys)
-        tiles.pack(key_rows, *k, n.keys, n.features)
+        tiles.pack_transposed(keys, k.start, k.stride, n.features, n.keys)
+        tiles.pack_transposed(values, v.start, v.stride, n.values, n.keys)
+        tiles.pack(key_rows, k.start, k.stride, n.keys, n.features)
         for key in loop(n.keys):
             for result, width in [(of_k, n.features), (of_v, n.values)]:
                 for strip in strips(width):
@@ -151,7 +151,9 @@ def _attend_backward(task: Task, *arguments: Any) -> None:
             tiles.multiply(of_q.row(first), of_q.stride, left, key_rows, count, n.features, seen, False)
             for result, factors, rows, width in [(of_k, changes, q, n.features), (of_v, weights, grad, n.values)]:
                 tiles.pack(block, rows.row(first), rows.stride, count, width)
-                tiles.multiply(*result, tiles.left(factors, 1, n.pitch), block, seen, width, count, True)
+                tiles.multiply(
+                    result.start, result.stride, tiles.left(factors, 1, n.pitch), block, seen, width, count, True
+                )
 
 
 def _through_softmax(change: Pointer, weights: Pointer, length: Value, scale: Value) -> None:

@@ -49,7 +49,7 @@ def _parts(node: ast.expr) -> tuple[Callable[..., Any] | None, str, list[ast.exp
 
 
 def cost_of(formula: Formula) -> int:
-    """About how many of NumPy's additions one element is worth. Its `where` is a branch, which is often mispredicted."""
+    """About how many of NumPy's additions one element is worth. Its `where` branches, and often guesses wrong."""
     cost, nodes = 0, [*(value for _, value in formula.steps), *formula.results]
     for node in nodes:  # It grows as we go.
         _, name, operands = _parts(node)

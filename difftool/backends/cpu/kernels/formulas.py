@@ -22,7 +22,7 @@ _plans: dict[Any, Any] = {}
 
 def evaluate(xp: Namespace, formula: Formula, operands: Sequence[Any], spare: Array | None) -> tuple[Array, ...]:
     key = (formula, *map(layout_of, operands))
-    plan = _plans.get(key) or _remember(key, _Plan(xp, formula, operands))
+    plan: _Plan = _plans.get(key) or _remember(key, _Plan(xp, formula, operands))
     return plan.run(operands, spare)
 
 

@@ -218,7 +218,7 @@ def _columns_backward(
 
 
 class _Layout(NamedTuple):
-    count: int  # Of sets.
+    statistics: int
     parameters: int
     sets: _Sets | None  # Or else they are lines.
     shape: Shape = ()
@@ -252,11 +252,11 @@ def normalize(
 ) -> tuple[Array, ...] | None:
     if input.size < _FEWEST_ELEMENTS or not _fits(layout := _layout(input.shape, **kind), input, weight, bias):
         return None
-    results = tuple(xp.empty(shape, input.dtype) for shape in (input.shape, (layout.count,), (layout.count,)))
+    results = tuple(xp.empty(shape, input.dtype) for shape in (input.shape, (layout.statistics,), (layout.statistics,)))
     parameters = _or_filled(weight, 1, layout, input.dtype), _or_filled(bias, 0, layout, input.dtype)
     arguments = contiguous(input), *parameters, float(eps), *results
     if layout.sets:
-        _normalize_sets(layout.count, 2 * input.size // layout.count, layout.sets, *arguments)
+        _normalize_sets(layout.statistics, 2 * input.size // layout.statistics, layout.sets, *arguments)
     else:
         count, size, *line = cut_into_lines(layout.shape, layout.dim, input.itemsize)
         _normalize_lines(count, 2 * size, *line, *arguments)
@@ -277,23 +277,27 @@ def normalize_backward(
 ) -> dict[str, Array] | None:
     if input.size < _FEWEST_ELEMENTS or not _fits(layout := _layout(input.shape, **kind), input, weight):
         return None
-    if not are_floats(input, grad, mean, var) or not mean.size == var.size == layout.count or grad.shape != input.shape:
+    if (
+        not are_floats(input, grad, mean, var)
+        or not mean.size == var.size == layout.statistics
+        or grad.shape != input.shape
+    ):
         return None
     result = xp.empty(input.shape, input.dtype) if "input" in needs else None
     given = contiguous(input), contiguous_or_repeated(grad), _or_filled(weight, 1, layout, input.dtype), float(eps)
     arguments, width = (*given, contiguous(mean), contiguous(var), result), layout.parameters
     if sets := layout.sets:
-        shares = xp.empty((layout.count, sets.runs, 2), np.float64)
-        _sets_backward(layout.count, 3 * input.size // layout.count, sets, *arguments, shares)
+        shares = xp.empty((layout.statistics, sets.runs, 2), np.float64)
+        _sets_backward(layout.statistics, 3 * input.size // layout.statistics, sets, *arguments, shares)
         totals = (shares.reshape(-1, width, 2).sum(0) if sets.channel_step else shares.sum(1)).T
     elif layout.dim == 0:
         count, size, *line = cut_into_lines(layout.shape, 0, input.itemsize)
         totals = np.empty((2, width), input.dtype)
         _columns_backward(count, 3 * size, *line, *arguments, totals)
     else:
-        rows = max(16, -(-layout.count // _MOST_PIECES))
-        shares = xp.empty((-(-layout.count // rows), 2, width), input.dtype)
-        _rows_backward(len(shares), 3 * rows * width, width, layout.count, rows, *arguments, shares)
+        rows = max(16, -(-layout.statistics // _MOST_PIECES))
+        shares = xp.empty((-(-layout.statistics // rows), 2, width), input.dtype)
+        _rows_backward(len(shares), 3 * rows * width, width, layout.statistics, rows, *arguments, shares)
         totals = shares.sum(0)
     found = {"input": result}
     for name, shape, values in zip(("bias", "weight"), (bias_shape, getattr(weight, "shape", None)), totals):

@@ -58,7 +58,7 @@ def max_pool(
 ) -> tuple[Array, Array] | None:
     batch, size = input.shape[: -len(kernel_size)], input.shape[-len(kernel_size) :]
     window = kernel_size, stride, padding, dilation
-    counts = tuple(placements(*each, ceil_mode) for each in zip(size, *window))  # type: ignore[call-arg]
+    counts = tuple(placements(*each, ceil_mode) for each in zip(size, *window))
     if input.size < _FEWEST_ELEMENTS or not are_floats(input) or not (axes := two_axes(size, counts, *window)):
         return None
     out, indices = xp.empty((*batch, *counts), input.dtype), xp.empty((*batch, *counts), np.int64)
@@ -131,7 +131,8 @@ def avg_pool(
     size: Shape | None = None,
 ) -> Array | None:
     """With `size`, the gradient of pooling an input of that size."""
-    fine, bins = size or input.shape[-len(kernel_size) :], []
+    fine = size or input.shape[-len(kernel_size) :]
+    bins: list[Array] = []
     for n, k, s, p in zip(fine, kernel_size, stride, padding):
         starts = np.arange(placements(n, k, s, p, 1, ceil_mode), dtype=np.int64) * s - p
         first, stop = np.maximum(starts, 0), np.minimum(starts + k, n)

@@ -25,7 +25,7 @@ def _type_call(typing_context: Any, name: Any, a: Any, b: Any, c: Any, d: Any) -
     return numba.void(name, a, b, c, d), generate
 
 
-_call = intrinsic(prefer_literal=True)(_type_call)
+_call: Any = intrinsic(prefer_literal=True)(_type_call)
 
 
 def build(name: str, text: str, *, cache: bool) -> Any:
