@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from ..backends.backend import quiet
 from ..backends.formula import Formula, combine
 from . import table
 from .node import Hub, Node, OpNode, Output
@@ -58,12 +61,17 @@ class FormulaPlan(Plan):
         if self.passes_on:
             return [grad] * len(self.positions)
         operands, saved = [grad], node.saved
+        half = node.dtype.itemsize == 2
         for slot in self.reads:
             kept = saved and saved[slot]
             if not kept:
-                operands.append(node.dtype.type(node.inputs[slot]))
+                operands.append(quiet.copy().run(np.float32 if half else node.dtype.type, node.inputs[slot]))
             else:
                 operands.append(kept.array if kept.source is None else kept.source.read(walk))
+        if half:  # Widened as in the forward pass, so that nothing overflows on the way. The walk rounds the results.
+            widen = node.backend.xp.astype
+            operands = [widen(each, np.float32) if each.dtype == node.dtype else each for each in operands]
+            return node.backend.evaluate(self.formula, operands)
         return node.backend.evaluate(self.formula, operands, grad if node in walk.owned else None)
 
     def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:

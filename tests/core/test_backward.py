@@ -207,3 +207,9 @@ def test_set_grad_enabled_as_call_block_and_decorator():
         dt.set_grad_enabled(False)
         assert not dt.is_grad_enabled()
     assert dt.is_grad_enabled()
+
+
+def test_half_precision_derivatives_do_not_overflow_on_the_way():
+    x = dt.tensor([300.0], dtype=dt.float16, requires_grad=True)
+    (x.atan() * 1000).backward()
+    assert x.grad.dtype is dt.float16 and x.grad.item() == pytest.approx(1000 / 90001, rel=1e-3)
