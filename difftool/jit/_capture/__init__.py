@@ -1,0 +1,1 @@
+"""Two ways to a graph: `statements` and `expressions` read a function's source, and `tracer` watches it run."""

@@ -1,0 +1,100 @@
+"""What a script and a trace have in common: adding nodes, and turning parameters and captured tensors into inputs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from ...backends.devices import device
+from ...backends.dtypes import dtype
+from ...nn import Module
+from ...ops.tensor import Size
+from .._ir import Block, Form, Graph, Node, Source, Value, leaves
+from .._targets import TYPES
+
+
+@dataclass
+class Capture:
+    """A graph, and where its inputs come from."""
+
+    graph: Graph
+    signature: inspect.Signature
+    paths: list[str]
+    """The inputs after the arguments: `self.layer.weight` is read from the module on each call, `held.h0` from `held`."""
+    held: SimpleNamespace
+    """Tensors and modules that the code found in global variables or closures."""
+    assumed: dict[str, Any] = field(default_factory=dict)
+    """The other attributes that a script read, by path. If one changes, it is captured again."""
+    hook_tables: list[dict[int, Any]] = field(default_factory=list)
+    """Likewise if one of these stops being empty."""
+    example: list[Any] | None = None
+    """For a trace: the dtype and shape of each example tensor, and the other leaves as they were."""
+    reads_sizes: str = ""
+    """For a trace: "user" or "library" if such code read a size, which is now a constant."""
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.block = Block()
+        self.source = Source()
+        self.attributes: dict[str, Value] = {}
+        self.held = SimpleNamespace()
+        self.assumed: dict[str, Any] = {}
+        self.hook_tables: list[dict[int, Any]] = []
+        self._by_identity: dict[int, Value] = {}
+
+    def add(self, form: Form, target: str, args: Sequence[Any] = (), count: int = 1, **fields: Any) -> Node:
+        node = Node(form, target, tuple(args), outputs=[Value() for _ in range(count)], source=self.source, **fields)
+        self.block.nodes.append(node)
+        return node
+
+    def call(self, target: str, *args: Any) -> Value:
+        return self.add("call", target, args).outputs[0]
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def attribute(self, path: str, name: str = "") -> Value:
+        return self.attributes.setdefault(path, Value(name or path.removeprefix("self.")))
+
+    def hold(self, thing: Any) -> str:
+        """The path of a tensor or a module that belongs to no module of the program's."""
+        name = next((name for name, each in vars(self.held).items() if each is thing), f"h{len(vars(self.held))}")
+        setattr(self.held, name, thing)
+        return f"held.{name}"
+
+    def finish(self, name: str, signature: inspect.Signature, arguments: list[Value], result: Any) -> Capture:
+        self.block.inputs, self.block.results = arguments, [result]
+        used = set(self.block.uses())
+        paths = [path for path, value in self.attributes.items() if value in used]
+        self.block.inputs = [*arguments, *(self.attributes[path] for path in paths)]
+        return Capture(Graph(name, self.block), signature, paths, self.held, self.assumed, self.hook_tables)
+
+
+_CONSTANTS = (bool, int, float, str, type(None), type(...), dtype, device, Size, range)
+
+
+def is_data(tree: Any) -> bool:
+    """Whether it can be a node's argument: values and plain constants, but no function or module."""
+    return all(
+        isinstance(leaf, (Value, *_CONSTANTS)) or any(leaf is kind for kind in TYPES.values()) for leaf in leaves(tree)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """A module, and where the running program finds it."""
+
+    module: Module
+    path: str
+    after: type | None = None
+    """For `super()`: the class after which methods are looked up."""

@@ -1,0 +1,137 @@
+"""Programs as files: safetensors, with the graph as JSON in its header. Loading builds plain data and runs no code."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import IO, Any
+
+import numpy as np
+
+from .._files import write_atomically
+from .._serialization import container
+from .._serialization.container import FileError
+from ..backends.devices import DeviceLike
+from ..core.source import explain
+from ..nn import Module
+from ._capture.builder import Capture
+from ._encoding import Decoder, Encoder
+from ._ir import Graph
+from ._program import Program
+from ._scripted import ScriptFunction, ScriptModule, Trace, compiled_class
+
+VERSION = 1
+_VERSION_KEY, _PROGRAM_KEY, _DIGEST_KEY = "difftool.jit", "difftool.jit.program", "difftool.jit.sha256"
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def save(m: Any, f: File) -> None:
+    """Write a scripted or traced program, with its parameters and buffers. If it fails, an older file stays whole.
+
+    >>> import io, difftool as dt
+    >>> file = io.BytesIO()
+    >>> save(dt.jit.trace(lambda x: x * 2, dt.ones(1)), file)
+    >>> load(io.BytesIO(file.getvalue()))(dt.tensor([4.0]))
+    tensor([8.])
+    """
+    if not isinstance(m, ScriptFunction | ScriptModule):
+        remedy = "Call difftool.jit.script or difftool.jit.trace on it first. The order is save(what, where)."
+        raise TypeError(explain("jit.save", f"expected a scripted or traced program, not {type(m).__name__}", remedy))
+    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
+        raise TypeError(explain("jit.save", f"expected a path or an open file, not {type(f).__name__}"))
+    program = m._program
+    capture = (program.current(m._root, ()) if program.has_source else program).capture
+    encoder = Encoder()
+    contents = {
+        "name": capture.graph.name,
+        "body": encoder.block(capture.graph.body),
+        "parameters": [
+            [each.name, int(each.kind), *([] if each.default is each.empty else [encoder.data(each.default)])]
+            for each in capture.signature.parameters.values()
+        ],
+        "paths": capture.paths,
+        "module": encoder.data(m._root),
+        "held": encoder.data({name: each for name, each in vars(capture.held).items() if _is_read(name, capture)}),
+        "example": encoder.data(capture.example),
+        "reads_sizes": capture.reads_sizes,
+    }
+    text = json.dumps(contents | encoder.tables(), separators=(",", ":"))
+    metadata = {_VERSION_KEY: str(VERSION), _PROGRAM_KEY: text, _DIGEST_KEY: digest(text, encoder.arrays)}
+    data = container.write(encoder.arrays, metadata)
+    if isinstance(f, str | os.PathLike):
+        write_atomically(f, data)
+    else:
+        f.write(data)
+
+
+def load(f: File, map_location: DeviceLike | None = None) -> Any:
+    """The program that `save` wrote. With `map_location`, all its tensors go to that device."""
+    if isinstance(f, str | os.PathLike):
+        name, data = repr(os.fspath(f)), Path(f).read_bytes()
+    elif hasattr(f, "read"):
+        name, data = "the file", f.read()
+    else:
+        raise TypeError(explain("jit.load", f"expected a path or an open file, not {type(f).__name__}"))
+    try:
+        arrays, metadata = container.read(data)
+        if _VERSION_KEY not in metadata:
+            raise FileError("holds tensors, but no program", "Open it with difftool.load.")
+        if metadata[_VERSION_KEY] != str(VERSION):
+            problem = f"has format version {metadata[_VERSION_KEY]}, and this difftool reads only version {VERSION}"
+            raise FileError(problem, "Upgrade difftool.")
+        text = metadata.get(_PROGRAM_KEY, "")
+        if metadata.get(_DIGEST_KEY) != digest(text, arrays):
+            raise FileError("is damaged: its checksum does not match", "Copy or download it again.")
+        try:
+            contents = json.loads(text)
+            return _program(contents, Decoder(contents, arrays, map_location))
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise FileError(f"is damaged: its program is malformed ({type(error).__name__}: {error})") from None
+    except FileError as error:
+        raise RuntimeError(explain("jit.load", f"{name} {error.problem}", error.remedy)) from None
+
+
+def digest(text: str, arrays: Mapping[str, Any]) -> str:
+    total = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        total.update(f"{name} {array.dtype} {array.shape}".encode())
+        total.update(np.ascontiguousarray(array).data)
+    return total.hexdigest()
+
+
+def _is_read(name: str, capture: Capture) -> bool:
+    return any(path.split(".")[:2] == ["held", name] for path in capture.paths)
+
+
+def _program(contents: dict[str, Any], decoder: Decoder) -> ScriptFunction | ScriptModule:
+    root, held = decoder.data(contents["module"]), SimpleNamespace(**decoder.data(contents["held"]))
+    for path in contents["paths"]:  # Only through what the file itself built.
+        found: Any = SimpleNamespace(self=root, held=held)
+        for name in path.split("."):
+            found = vars(found)[name]
+    signature = inspect.Signature(
+        [
+            inspect.Parameter(name, kind, default=decoder.data(default[0]) if default else inspect.Parameter.empty)
+            for name, kind, *default in contents["parameters"]
+        ]
+    )
+    body = decoder.block(contents["body"], set())
+    if len(body.inputs) != len(signature.parameters) + len(contents["paths"]) or len(body.results) != 1:
+        raise ValueError("the graph does not fit its signature")
+    capture = Capture(Graph(str(contents["name"]), body), signature, contents["paths"], held)
+    capture.example, capture.reads_sizes = decoder.data(contents["example"]), contents["reads_sizes"]
+    program = Program(capture) if capture.example is None else Trace(capture)
+    if root is None:
+        return ScriptFunction(program)
+    if not isinstance(root, Module):
+        raise TypeError("the module is no module")
+    object.__setattr__(root, "__class__", compiled_class(type(root)))
+    vars(root)["_program"] = program
+    compiled: Any = root
+    return compiled  # type: ignore[no-any-return]

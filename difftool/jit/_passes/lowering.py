@@ -1,0 +1,73 @@
+"""Which calls can join a subgraph, and as which ops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...core.op import Op, registry
+from .._ir import Node, Value
+from .._stand_ins import kind_of
+from .._targets import is_tensor
+
+_SIZE_FREE = frozenset(
+    """matmul mm mv dot outer linear sum mean var std amax amin cumsum softmax log_softmax logsumexp cat concat stack
+    unbind chunk split meshgrid to float double clone transpose permute t T mT unsqueeze flatten reshape view
+    expand getitem dropout""".split()
+)
+"""Besides the element-wise ones, the functions whose ops and options depend on their inputs' kinds but not their sizes."""
+
+
+class Ran(NamedTuple):
+    op: Op
+    inputs: Sequence[Any]
+    options: dict[str, Any]
+    results: Sequence[Any]
+
+
+def lower(node: Node, given: Mapping[Value, Any], ran: Sequence[Ran], results: Sequence[Any]) -> bool:
+    """Fill `node.steps` from the ops that ran when it was called on `given`, if they can all be in a subgraph."""
+    is_elementwise = bool(ran) and all(each.op.formula for each in ran)
+    if not (node.form == "op" or is_elementwise or node.name in _SIZE_FREE) or not all(map(_can_join, ran)):
+        return False
+    if not results or not all(map(is_tensor, results)) or node.target.startswith("python."):
+        return False
+    values = {id(sample): value for value, sample in given.items()}
+    # A number that is known only at run time must reach a single op unchanged.
+    numbers = [sample for sample in given.values() if not is_tensor(sample)]
+    if numbers and not (len(ran) == 1 and all(any(each is x for x in ran[0].inputs) for each in numbers)):
+        return False
+    outputs = {id(result): value for value, result in zip(node.outputs, results)}
+    if len(outputs) < len(results) or (ran and not values.keys().isdisjoint(outputs)):
+        return False
+    steps = []
+    for op, inputs, options, made in ran:
+        if any(is_tensor(each) and id(each) not in values for each in inputs):
+            return False
+        args = tuple(values.get(id(each), each) for each in inputs)
+        values.update({id(each): outputs.get(id(each)) or Value(kind=kind_of(each)) for each in made})
+        several = op.several or bool(op.residuals)
+        made_values = [values[id(each)] for each in made]
+        steps.append(Node("op", op.key, args, dict(options), made_values, several, source=node.source))
+    if not values.keys() >= outputs.keys() or (not ran and (len(given) != 1 or len(results) != 1)):
+        return False
+    node.steps = steps
+    node.fresh = node.fresh or is_elementwise
+    return True
+
+
+def _can_join(ran: Ran) -> bool:
+    """Whether the op has a declared derivative, or is a formula, and can run on its arrays as they are."""
+    op = ran.op
+    if registry.get(op.key) is not op or op.kind == "random" or not (op.differentiable or op.formula):
+        return False
+    tensors = [each for each in ran.inputs if is_tensor(each)]
+    if not tensors or len({each._backend for each in (*tensors, *ran.results)}) > 1:
+        return False
+    if op.promotion == "none":
+        return True
+    promoted = [each for position, each in enumerate(ran.inputs) if op.input_name(position) not in op.exempt]
+    dtypes = {each.dtype.name for each in promoted if is_tensor(each)}
+    if dtypes == {"bool"}:
+        return op.promotion == "common" and all(map(is_tensor, promoted))
+    return dtypes in ({"float32"}, {"float64"})

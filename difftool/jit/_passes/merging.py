@@ -1,0 +1,77 @@
+"""Gathers producers into their consumers, as far as the order of a block allows. Subgraphs and kernels both use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .._ir import Node, Value
+
+
+@dataclass(eq=False)
+class Cluster:
+    """Nodes that stay together."""
+
+    nodes: list[Node]
+    joins: bool
+    made: set[Value] = field(default_factory=set)
+    used: set[Value] = field(default_factory=set)
+    reads: set[Value] = field(default_factory=set)
+    writes: set[Value] = field(default_factory=set)
+    ordered: bool = False
+    opaque: bool = False
+    can_read_copies: bool = False
+    """Then it may pass an opaque call, which might write to what it reads: it is given copies from before."""
+
+    @classmethod
+    def of(cls, node: Node, joins: bool) -> Cluster:
+        return cls([node], joins, set(node.outputs), set(node.uses()))
+
+    def must_precede(self, later: Cluster) -> bool:
+        return (
+            not self.made.isdisjoint(later.used)
+            or (self.ordered and later.ordered)
+            or not (self.writes.isdisjoint(later.reads) and self.writes.isdisjoint(later.writes))
+            or not (self.reads.isdisjoint(later.writes) or (self.can_read_copies and later.opaque))
+        )
+
+    def absorb(self, other: Cluster) -> None:
+        self.made |= other.made
+        self.used |= other.used
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.ordered |= other.ordered
+        self.can_read_copies &= other.can_read_copies
+
+
+def merge(clusters: list[Cluster], fit: Callable[[Cluster, Cluster], bool]) -> list[Cluster]:
+    """Scan backwards, absorbing each cluster's producers, until nothing changes."""
+    count = -1
+    while count != len(clusters):
+        count = position = len(clusters)
+        while (position := position - 1) > 0:
+            consumer = clusters[position]
+            for start in range(position - 1, -1, -1) if consumer.joins else ():
+                producer = clusters[start]
+                if producer.joins and not producer.made.isdisjoint(consumer.used) and fit(producer, consumer):
+                    position = _move_down(clusters, start, position)
+    return clusters
+
+
+def _move_down(clusters: list[Cluster], start: int, end: int) -> int:
+    """Join the cluster at `start` to that at `end`, if nothing has to stand between. Gives the latter's new place."""
+    producer, consumer = clusters[start], clusters[end]
+    dragged = Cluster([], False, can_read_copies=True)  # All that has to follow the producer.
+    before, after = [], []
+    for cluster in clusters[start + 1 : end]:
+        if producer.must_precede(cluster) or dragged.must_precede(cluster):
+            if cluster.must_precede(consumer):
+                return end
+            dragged.absorb(cluster)
+            after.append(cluster)
+        else:
+            before.append(cluster)
+    consumer.absorb(producer)
+    consumer.nodes[:0] = producer.nodes
+    clusters[start : end + 1] = [*before, consumer, *after]
+    return start + len(before)

@@ -1,0 +1,245 @@
+"""`script` and `trace`, and the functions and modules that they return."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
+from typing import Any, overload
+
+from ..core.source import explain
+from ..nn import Module
+from ._capture.builder import Capture
+from ._capture.marks import active_tracer
+from ._capture.statements import capture_script
+from ._capture.tracer import Example, capture_trace, outline
+from ._ir import Graph, identity, leaves, map_leaves
+from ._program import Program, read_attributes
+from ._stand_ins import copy_tree
+
+_MOST_TRACES = 64
+
+
+class _Script(Program):
+    has_source = True
+
+    def __init__(self, capture: Capture) -> None:
+        super().__init__(capture)
+        self._read_assumed = read_attributes(capture, list(capture.assumed))
+
+    def current(self, root: Module | None, args: Sequence[Any]) -> Program:
+        capture = self.capture
+        if root is None or (
+            all(map(operator.is_, self._read_assumed(root), capture.assumed.values())) and not any(capture.hook_tables)
+        ):
+            return self
+        program = vars(root)["_program"] = _Script(capture_script(root))
+        return program
+
+
+class Trace(Program):
+    """A trace holds the dtypes and ranks of its example, and any size that Python read. Others get a trace of their own."""
+
+    def __init__(self, capture: Capture, again: Callable[[Any, Sequence[Any]], Capture] | None = None) -> None:
+        super().__init__(capture)
+        self._again = again
+        self._others: dict[Any, Program] = {}
+        self._retracing = threading.RLock()
+        ops = [node.op for node in capture.graph.body.walk() if node.form in ("op", "write")]
+        self._any_rank = all(op.formula for op in ops)
+        self._key = self._key_of(capture.example or [])
+
+    def _key_of(self, example: list[Any]) -> Any:
+        def essence(leaf: Any) -> Any:
+            if not isinstance(leaf, Example):
+                return leaf
+            dtype, shape = leaf
+            if self.capture.reads_sizes:
+                # The library's own reading is mostly checking, so a loaded trace still takes another batch size.
+                return dtype, len(shape), shape if self._again or self.capture.reads_sizes == "user" else shape[1:]
+            return dtype, self._any_rank or len(shape)
+
+        return identity(map_leaves(essence, example))
+
+    def current(self, root: Module | None, args: Sequence[Any]) -> Program:
+        given = outline(args)
+        if given == self.capture.example or (key := self._key_of(given)) == self._key:
+            return self
+        if self._again is None:
+            problem = f"this program was traced with {self.capture.example}, and cannot take {given}"
+            remedy = (
+                "A trace keeps dtypes, ranks and the sizes that Python read. Trace it with such inputs, or use script."
+            )
+            raise RuntimeError(explain(self.capture.graph.name, problem, remedy))
+        with self._retracing:
+            if key not in self._others:
+                if len(self._others) >= _MOST_TRACES:
+                    del self._others[next(iter(self._others))]
+                self._others[key] = Trace(self._again(root, args), self._again)
+            return self._others[key].current(root, args)
+
+
+def _call(program: Program, root: Module | None, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    args = program.bind(args, kwargs)
+    program = program.current(root, args)
+    if tracer := active_tracer():
+        return tracer.scripted(functools.partial(program.run, root), program.capture, root, args)
+    return program.run(root, args)
+
+
+class _Compiled:
+    _program: Program
+
+    @property
+    def _root(self) -> Module | None:
+        return self if isinstance(self, Module) else None
+
+    @property
+    def graph(self) -> Graph:
+        """The graph as it was captured."""
+        return self._program.capture.graph
+
+    def graph_for(self, *args: Any, **kwargs: Any) -> Graph:
+        """The optimized graph that a call with these arguments runs, under the present modes. Nothing is run."""
+        given = self._program.bind(args, kwargs)
+        return self._program.current(self._root, given).graph_for(self._root, given)
+
+    def save(self, f: Any) -> None:
+        from ._files import save  # That module needs this one.
+
+        save(self, f)
+
+    def _explorer_(self, *args: Any, **options: Any) -> Any:
+        return (self.graph_for(*args) if args else self.graph)._explorer_(**options)
+
+
+class ScriptFunction(_Compiled):
+    """A scripted, traced or loaded function."""
+
+    def __init__(self, program: Program, original: Callable[..., Any] | None = None) -> None:
+        self._program = program
+        self.__name__ = program.capture.graph.name
+        self.__doc__ = original.__doc__ if original else None
+        self.__signature__ = program.capture.signature
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _call(self._program, None, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<ScriptFunction {self.__name__}{self.__signature__}>"
+
+
+class ScriptModule(_Compiled, Module):
+    """A scripted, traced or loaded module. It shares its parameters and buffers with the module that it was made from."""
+
+    _is_compiled = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return _call(self._program, self, args, kwargs)
+
+
+@functools.cache
+def compiled_class(original: type[Module]) -> type[ScriptModule]:
+    """A subclass of the original, so that its other methods go on working."""
+    return (
+        ScriptModule
+        if original is Module
+        else type(original.__name__, (ScriptModule, original), {"_is_compiled": True})
+    )
+
+
+def _compiled_copy(module: Module, program: Callable[[Module], Program]) -> ScriptModule:
+    twin: Any = copy_tree(module)
+    object.__setattr__(twin, "__class__", compiled_class(type(module)))
+    vars(twin)["_program"] = program(twin)
+    compiled: ScriptModule = twin
+    return compiled
+
+
+def _require_callable(name: str, obj: Any) -> None:
+    if isinstance(obj, type) or not callable(obj):
+        given = f"the class {obj.__name__}" if isinstance(obj, type) else f"a {type(obj).__name__}"
+        raise TypeError(explain(name, f"expected a function or a module, not {given}"))
+
+
+@overload
+def script(obj: Module) -> ScriptModule: ...  # type: ignore[overload-overlap]
+@overload
+def script(obj: Callable[..., Any]) -> ScriptFunction: ...
+def script(obj: Callable[..., Any]) -> ScriptFunction | ScriptModule:
+    """Compile a function or a module from its source. Branches and loops stay, so one script follows its data.
+
+    >>> import difftool as dt
+    >>> @script
+    ... def halve(x):
+    ...     while x.sum() > 1:
+    ...         x = x / 2
+    ...     return x
+    >>> halve(dt.tensor([3.0])), halve(dt.tensor([8.0, 8.0]))
+    (tensor([0.7500]), tensor([0.5000, 0.5000]))
+    """
+    _require_callable("script", obj)
+    if isinstance(obj, ScriptFunction | ScriptModule):
+        return obj
+    if isinstance(obj, Module):
+        return _compiled_copy(obj, lambda twin: _Script(capture_script(twin)))
+    return ScriptFunction(_Script(capture_script(obj)), obj)
+
+
+def trace(
+    func: Callable[..., Any],
+    example_inputs: Any = None,
+    *,
+    check_trace: bool = True,
+    example_kwarg_inputs: Mapping[str, Any] | None = None,
+) -> Any:
+    """Run a function or a module on example inputs, and keep the ops that it called.
+
+    Python's own work is not kept: a branch stays as the example took it, with a `TracerWarning` if it read data.
+    `check_trace` runs the result once on the example, and warns if it differs.
+
+    >>> import difftool as dt
+    >>> traced = trace(lambda x: (x * 2).relu(), dt.ones(3))
+    >>> traced(dt.tensor([-1.0, 4.0]))
+    tensor([0., 8.])
+    """
+    _require_callable("trace", func)
+    if isinstance(func, ScriptFunction | ScriptModule):
+        return func
+    if isinstance(func, MethodType) and isinstance(func.__self__, Module) and func.__name__ == "forward":
+        func = func.__self__
+    args = _examples(func, example_inputs, example_kwarg_inputs)
+    if not isinstance(func, Module):
+        name = getattr(func, "__name__", type(func).__name__)
+        capture = capture_trace(func, name, args, None, check_trace)
+        return ScriptFunction(Trace(capture, lambda _, args: capture_trace(func, name, args, None, False)), func)
+    original, modes = type(func), [each.training for each in func.modules()]
+
+    def traced(root: Module, args: Sequence[Any], check: bool = False) -> Capture:
+        twin = copy_tree(root)
+        object.__setattr__(twin, "__class__", original)
+        for module, training in zip(twin.modules(), modes):
+            module.training = training
+        return capture_trace(twin.forward, original.__name__, args, twin, check)
+
+    return _compiled_copy(func, lambda twin: Trace(traced(twin, args, check_trace), traced))
+
+
+def _examples(func: Callable[..., Any], inputs: Any, by_name: Mapping[str, Any] | None) -> tuple[Any, ...]:
+    if (inputs is None) == (by_name is None):
+        raise TypeError(
+            explain("trace", "give either example_inputs or example_kwarg_inputs", "As in trace(f, (x, y)).")
+        )
+    if by_name is not None:
+        bound = inspect.signature(func.forward if isinstance(func, Module) else func).bind(**by_name)
+        if bound.kwargs:
+            raise TypeError(explain("trace", f"the argument {min(bound.kwargs)!r} must be one that can be positional"))
+        return bound.args
+    args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    for leaf in leaves(outline(args)):
+        if not (leaf is None or isinstance(leaf, Example | int | float | str)):
+            raise TypeError(explain("trace", f"an example input is a {type(leaf).__name__}", "Give tensors."))
+    return args
