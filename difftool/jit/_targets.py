@@ -40,7 +40,7 @@ _NOT_METHODS_OF_DATA = {
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "reverse", "clear", "update"})
 """The methods that change a list or a dictionary."""
 
-_TENSOR_MEMBERS = {name for name in dir(Tensor) if name[0] != "_"} - _NOT_METHODS_OF_DATA
+_TENSOR_MEMBERS = {name for name in dir(Tensor) if name[0] != "_" and hasattr(Tensor, name)} - _NOT_METHODS_OF_DATA
 METHODS = frozenset(
     {name for name in _TENSOR_MEMBERS if callable(getattr(Tensor, name))}
     | {*MUTATORS, "get", "keys", "values", "items", "index", "count"}
