@@ -59,6 +59,9 @@ class Observer:
     def read_out(self, tensor: Tensor, how: str) -> None:
         """Data left the engine, through `item`, `bool`, `tolist`, `numpy`, `data` or the like."""
 
+    def read_shape(self, tensor: Tensor) -> None:
+        """Python code asked for a tensor's sizes, which a trace cannot follow."""
+
     def module_finished(self, scope: Scope, module: Any, result: Any) -> None:
         """A module's call returned."""
 

@@ -9,6 +9,7 @@ from typing import Any, Self, SupportsIndex, cast, overload
 
 from .._lacking import LackingMethods
 from ..backends import devices, dtypes
+from ..core.observer import notify, observers
 from ..core.source import explain
 from ..core.tensor import TensorBase, alias
 from .arguments import require_tensors
@@ -145,6 +146,8 @@ class Tensor(
 
     @property
     def shape(self) -> Size:
+        if observers:
+            notify(observers, "read_shape", self)
         return Size(self._array.shape)
 
     @property

@@ -15,23 +15,23 @@ _MOST_ELEMENTS = 65_536
 """A larger tensor is made on each call, rather than held for as long as the plan lives."""
 
 
-def fold_python(block: Block, known: dict[Value, Any], tensors: Mapping[Value, Any]) -> Block:
-    """Folds numbers, tuples and branches. `known` grows; `tensors` are examples of those whose kind is certain."""
+def fold_python(block: Block, known: dict[Value, Any], examples: Mapping[Value, Any]) -> Block:
+    """Folds numbers, tuples and branches. `known` grows; `examples` stand for the values whose kind is certain."""
     nodes: list[Node] = []
     for original in block.nodes:
         args, options = map_values(substitution(known), (original.args, original.options))
         node = original
         node.args, node.options = args, options
         if node.form == "if" and not node.operands:
-            taken = fold_python(node.blocks[0 if node.args[0] else 1], known, tensors)
+            taken = fold_python(node.blocks[0 if node.args[0] else 1], known, examples)
             nodes += taken.nodes
             for output, result in zip(node.outputs, taken.results):
                 if _is_mutable(result):  # Every reader must see one and the same list.
                     nodes.append(Node("call", "operator.getitem", ((result,), 0), outputs=[output], source=node.source))
                 else:
                     known[output] = result
-        elif node.form != "call" or not _fold_call(node, known, tensors):
-            node.blocks = [fold_python(inner, known, tensors) for inner in node.blocks]
+        elif node.form != "call" or not _fold_call(node, known, examples):
+            node.blocks = [fold_python(inner, known, examples) for inner in node.blocks]
             nodes.append(node)
     return Block(block.inputs, nodes, map_values(substitution(known), block.results))
 
@@ -40,18 +40,18 @@ def _is_mutable(tree: Any) -> bool:
     return isinstance(tree, list | dict) or (isinstance(tree, tuple) and any(map(_is_mutable, tree)))
 
 
-def _fold_call(node: Node, known: dict[Value, Any], tensors: Mapping[Value, Any]) -> bool:
+def _fold_call(node: Node, known: dict[Value, Any], examples: Mapping[Value, Any]) -> bool:
     about_kind = node.target in ("attribute.ndim", "attribute.dtype", "attribute.device", "method.dim") or (
         node.target in ("operator.is", "operator.is_not", "python.isinstance") and len(node.operands) == 1
     )
     if not (
-        all(value in tensors for value in node.operands)
+        all(value in examples for value in node.operands)
         if about_kind
         else is_plain_python(node.target) and not node.operands
     ):
         return False
     try:
-        results = run_node(node, tensors)
+        results = run_node(node, examples)
     except Exception:  # It may stand in a branch that never runs.
         return False
     # A range or a zip stays a call: it can be used up.

@@ -36,7 +36,7 @@ def specialize(body: Block, examples: Sequence[Any]) -> Block:
     body = body.rewritten(renewed)  # Kinds are written on the values, and other plans have other kinds.
     given = dict(zip(body.inputs, examples))
     settings = {value: each for value, each in given.items() if each is None or isinstance(each, bool | str)}
-    body = fold_python(body, settings, {value: each for value, each in given.items() if is_tensor(each)})
+    body = fold_python(body, settings, given)
     modes = {"within": "function", "levels": (), "saved_hooks": None, "checkpointing": False, "held": None}
     with switched(**modes), replayed_streams(capture_streams()):
         _Rehearsal(body).block(body, examples)
@@ -102,7 +102,8 @@ class _Rehearsal:
             node.fresh = True
             return [node.payload]
         if node.form == "if":
-            return list(map(_likelier, *map(self.block, node.blocks)))
+            branches = list(map(self.block, node.blocks))
+            return list(map(_likelier, *(branches[::-1] if self._sample(node.args[0]) is False else branches)))
         if node.form == "grad_mode":
             with switched(grad=node.args[0]):
                 return self.block(node.blocks[0])
@@ -125,8 +126,9 @@ class _Rehearsal:
         return carried
 
     def _unknown(self, node: Node) -> Sequence[Any]:
-        """It may do anything. Its results are taken to be like its first tensor."""
-        node.ordered, node.written = True, tuple(node.operands)
+        """It stays where it is, and its results are taken to be like its first tensor."""
+        may_write = node.form == "opaque" or node.target.startswith(("nn.", "jit.")) or _names_a_write(node.name)
+        node.ordered, node.written = True, tuple(node.operands) if may_write else ()
         given = leaves(self._sample((node.args, node.options)))
         return [next(filter(is_tensor, given), None) if any(map(is_tensor, given)) else zeros(())] * len(node.outputs)
 
@@ -176,7 +178,7 @@ class _Rehearsal:
             for leaf in filter(is_tensor, leaves(sample))
             if any(leaf is each for each in outcome.written) or leaf._version in versions
         ]
-        if (name.endswith("_") or name == "setitem" or name in MUTATORS) and not _is_immutable(subject):
+        if _names_a_write(name) and not _is_immutable(subject):
             written += node.operands[:1]
         if node.target.startswith("nn.functional") and not all(map(is_tensor, given.values())):
             node.ordered = True  # Another `p`, `training` or `inplace` may draw or write where these did not.
@@ -203,6 +205,10 @@ _MAY_RETURN_INPUT = frozenset(
     | {"as_tensor", "ravel", "layer", "dropout", "dropout2d"}
 )
 """Whether these copy depends on more than one rehearsal shows."""
+
+
+def _names_a_write(name: str) -> bool:
+    return name.endswith("_") or name == "setitem" or name in MUTATORS
 
 
 def _is_immutable(sample: Any) -> bool:
