@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import sys
+from collections.abc import Mapping
 
 from .extents import Extents
 
@@ -67,6 +68,17 @@ class Arena:
             if self._cold.sizes.get(address - offset) == len(segment):
                 self._cold.remove(address - offset)
                 del self._segments[address >> _OFFSET_BITS]
+
+    def rebuild(self, in_use: Mapping[int, int]) -> None:
+        """Forget what was free, and work it out again from the addresses and sizes that are in use."""
+        self.warm, self._cold = Extents(), Extents()
+        for number, segment in self._segments.items():
+            end = first = number << _OFFSET_BITS
+            for start in [*sorted(each for each in in_use if each >> _OFFSET_BITS == number), first + len(segment)]:
+                if start > end:
+                    self.warm.add(end, start - end)
+                end = start + in_use.get(start, 0)
+        self.shrink(0)
 
     def _map(self, size: int) -> int:
         size = -(-size // _HUGE_PAGE) * _HUGE_PAGE

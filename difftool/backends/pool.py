@@ -86,6 +86,9 @@ class Pool:
                 array = np.ndarray(shape, dtype, *self._arena.locate(address))
                 self._follow(array, address)
                 return array
+            except BaseException as error:
+                self._recover(error)
+                raise
             finally:
                 self._working = False
 
@@ -112,8 +115,18 @@ class Pool:
                     self._settle()
                     if keep is not None:
                         self._arena.shrink(keep)
+                except BaseException as error:
+                    self._recover(error)
+                    raise
                 finally:
                     self._working = False
+
+    def _recover(self, error: BaseException) -> None:
+        """Ctrl-C may stop the arena half way through a change, which must not leave one buffer lent twice."""
+        if not isinstance(error, MemoryError):
+            loans = {id(loan): loan for loan in (*self._loans.copy().values(), *self._returned.copy())}.values()
+            self._live_bytes = sum(loan.size for loan in loans)
+            self._arena.rebuild({loan.address: _in_pages(loan.size) for loan in loans if loan.address is not None})
 
     def _settle(self) -> None:
         """Act on the finalizers' notes."""
@@ -148,8 +161,9 @@ class Pool:
         return address
 
     def _follow(self, owner: Any, address: int | None) -> None:
-        loan = self._loans[id(owner)] = _Loan(owner, self._give_back)
+        loan = _Loan(owner, self._give_back)
         loan.key, loan.size, loan.address, loan.traced = id(owner), owner.nbytes, address, 0
+        self._loans[loan.key] = loan
         if address is not None and is_tracing():
             loan.traced = owner.ctypes.data
             _track(np.lib.tracemalloc_domain, loan.traced, loan.size)
@@ -160,10 +174,10 @@ class Pool:
             self.peak_bytes = self._live_bytes
 
     def _give_back(self, loan: Any) -> None:
-        del self._loans[loan.key]
         if loan.traced:
             _untrack(np.lib.tracemalloc_domain, loan.traced)
         self._returned.append(loan)
+        del self._loans[loan.key]
         # There may never be another request, so the cap is kept now. If someone is in the pool, it falls to them.
         if self._live_bytes + self._arena.warm.total > self.cap and self._lock.acquire(blocking=False):
             try:

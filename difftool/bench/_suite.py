@@ -70,7 +70,7 @@ def suite(
     ['inference', 'forward', 'backward', 'update']
     """
     names = [workloads] if isinstance(workloads, str) else list(dict.fromkeys(workloads))
-    choices = [*(("workload", name, WORKLOADS) for name in names or [None]), ("size", size, tuple(SIZES))]
+    choices = [*(("workload", name, WORKLOADS) for name in names or [""]), ("size", size, tuple(SIZES))]
     for what, given, known in [*choices, ("policy", policy, POLICIES)]:
         if given not in known:
             raise ValueError(f"suite: there is no {what} {given!r}. Choose from {', '.join(known)}.")

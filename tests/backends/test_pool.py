@@ -1,4 +1,6 @@
+import contextlib
 import gc
+import itertools
 import mmap
 import os
 import sys
@@ -185,3 +187,27 @@ def test_a_large_result_of_the_reference_is_counted_but_a_view_is_not():
     assert host_pool.live_bytes == before
     order = views[2].argsort()
     assert host_pool.live_bytes == before + 8 * order.numel()
+
+
+def test_an_interrupt_at_any_line_leaves_the_pool_sound():
+    for moment in range(1, 90):
+        own, lines = Pool(), iter(range(1, 10**6))
+        held = [take(own, MIN_BYTES * size) for size in (1, 2, 1, 3, 1)]
+        del held[3], held[1]
+
+        def interrupt(frame, event, argument, lines=lines, moment=moment):
+            if frame.f_code.co_filename.endswith(("arena.py", "extents.py")) and next(lines) == moment:
+                raise KeyboardInterrupt
+            return interrupt
+
+        tracer = sys.gettrace()
+        sys.settrace(interrupt)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                held.append(take(own, MIN_BYTES))
+                held.append(take(own, 5 * MIN_BYTES))
+        finally:
+            sys.settrace(tracer)
+        held += [take(own, MIN_BYTES * size) for size in (2, 3, 1, 1)]
+        assert not any(np.may_share_memory(a, b) for a, b in itertools.combinations(held, 2))
+        assert own.live_bytes == sum(array.size for array in held)

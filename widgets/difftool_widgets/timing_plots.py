@@ -102,7 +102,9 @@ def _phases(timings: Sequence[Timings]) -> Figure:
         axes = figure.add_subplot(rows, columns, position)
         _panel(axes, [each for each in timings if each.name == name], variants)
         if position == 1 and len(variants) > 1:
-            figure.legend(axes.containers, variants, loc="outside upper right", ncols=min(len(variants), 4))
+            figure.legend(
+                [bars[0] for bars in axes.containers], variants, loc="outside upper right", ncols=min(len(variants), 4)
+            )
     figure.supxlabel("Bars are medians, and lines span the middle half of the repeats. Lower is faster.", size=8.5)
     return figure
 
@@ -154,15 +156,15 @@ def _profile(profile: Profile) -> Figure:
     for position, (title, costs) in enumerate(panels, 1):
         more = f" (the dearest {_MOST_BARS} of {len(costs)})" * (len(costs) > _MOST_BARS)
         _stacked(figure.add_subplot(1, len(panels), position, title=title + more), costs, bars)
-    figure.legend(figure.axes[0].containers, ["forward", "backward"], loc="outside lower center", ncols=2)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
 
 def _stacked(axes: Axes, costs: dict[str, Cost], bars: int) -> None:
     names = sorted(costs, key=lambda name: -costs[name].total)[:_MOST_BARS]
     forward, backward = ([getattr(costs[name], phase) for name in names] for phase in ("forward", "backward"))
-    axes.barh(range(len(names)), forward, color=_COLOURS[0])
-    outer = axes.barh(range(len(names)), backward, left=forward, color=_COLOURS[1], hatch=_HATCHES[1])
+    axes.barh(range(len(names)), forward, color=_COLOURS[0], label="forward")
+    outer = axes.barh(range(len(names)), backward, left=forward, color=_COLOURS[1], hatch=_HATCHES[1], label="backward")
     axes.bar_label(outer, [duration(costs[name].total) for name in names], padding=3, size=8.5)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(max(bars, 1) - 0.4, -0.6)

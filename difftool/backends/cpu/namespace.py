@@ -1,5 +1,6 @@
 """NumPy, with threaded copies and with matrix products that go into pooled buffers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ class CpuNamespace(Namespace):
     def assign(self, destination: Array, source: Any) -> None:
         if destination.size < KERNEL_WORK or not tuned().assign(destination, source):
             destination[...] = source
+
+    def concatenate(self, arrays: Sequence[Array], axis: int = 0) -> Array:
+        if arrays[0].size < KERNEL_WORK:
+            return super().concatenate(arrays, axis)
+        return tuned().concatenate(self, arrays, axis)
 
     def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
         if a.size * b.size < SMALL or a.ndim < 2 or b.ndim < 2:

@@ -177,3 +177,16 @@ def test_copies_and_fills_touch_only_their_destination(source):
     cpu.xp.assign(got[3:526, 2:511], source)
     want[3:526, 2:511] = source
     np.testing.assert_array_equal(got, want)
+
+
+def test_a_whole_number_may_have_any_size():
+    x = normal(COUNT)
+    np.testing.assert_array_equal(compiled(Formula("x * n"), x, 2**70)[0], x * 2.0**70)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_large_arrays_are_joined_as_numpy_joins_them(axis):
+    arrays = [normal(523, 523), normal(523, 523).T]
+    np.testing.assert_array_equal(cpu.xp.concatenate(arrays, axis), np.concatenate(arrays, axis), strict=True)
+    with pytest.raises(ValueError):
+        cpu.xp.concatenate([arrays[0], normal(1, 1)], axis)

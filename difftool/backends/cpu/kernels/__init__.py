@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import attention, convolution, losses, normalization, pooling, products, reduction, selection, softmax
-from .copying import assign
+from .copying import assign, concatenate
 from .formulas import evaluate, update
 from .products import matmul
 
-__all__ = ["BACKWARD", "FORWARD", "assign", "evaluate", "matmul", "update"]
+__all__ = ["BACKWARD", "FORWARD", "assign", "concatenate", "evaluate", "matmul", "update"]
 
 _NORMS = ("batch_norm", "layer_norm", "group_norm")
 

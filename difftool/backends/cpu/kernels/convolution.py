@@ -300,7 +300,7 @@ def conv_transpose(
         each._replace(size=each.placements, placements=each.size, padding=each.kernel - 1 - each.padding)
         for each in axes
     ]
-    turned = np.flip(weight, range(2, weight.ndim)).swapaxes(0, 1)
+    turned = np.flip(weight, tuple(range(2, weight.ndim))).swapaxes(0, 1)
     if groups == 1 and (out := winograd.convolve(xp, input, turned, bias, *back)) is not None:
         return out
     (down, across), tile, taps = axes, tiles.tile_width(input), math.prod(weight.shape[2:])

@@ -1,10 +1,11 @@
 """Threaded copies, casts and fills."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...namespace import Array
+from ...namespace import Array, Namespace
 from ...pool import host_pool
 from ..simd import Unsupported
 from ..sizes import KERNEL_WORK
@@ -54,6 +55,19 @@ def contiguous(array: Array) -> Array:
     out = host_pool.empty(array.shape, array.dtype)
     if array.size < KERNEL_WORK or not assign(out, array):
         out[...] = array
+    return out
+
+
+def concatenate(xp: Namespace, arrays: Sequence[Array], axis: int) -> Array:
+    pieces = [np.moveaxis(array, axis, 0) for array in arrays]
+    if not are_floats(*arrays) or any(piece.shape[1:] != pieces[0].shape[1:] for piece in pieces):
+        return Namespace.concatenate(xp, arrays, axis)
+    shape, start = list(arrays[0].shape), 0
+    shape[axis] = sum(map(len, pieces))
+    out = xp.empty(tuple(shape), arrays[0].dtype)
+    for piece in pieces:
+        xp.assign(np.moveaxis(out, axis, 0)[start : start + len(piece)], piece)
+        start += len(piece)
     return out
 
 

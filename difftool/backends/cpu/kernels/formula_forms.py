@@ -70,8 +70,7 @@ class OnVectors:
     def __call__(self, *operands: Value) -> list[Any]:
         formula = Formula(self.text, self.inputs)
         # Python's numbers keep their precision until they meet an array, as they do in NumPy.
-        floats = [each.to("double") if each.type.element == "i64" else each for each in operands]
-        names: dict[str, Any] = dict(zip(self.inputs, floats))
+        names: dict[str, Any] = dict(zip(self.inputs, operands))
         for name, value in formula.steps:
             names[name] = _trace(value, names)
         return [_trace(formula.results[position], names) for position in self.wanted]

@@ -37,7 +37,7 @@ class Row:
         return strips(self._length)
 
     def sums(self, terms: Callable[[Strip], Sequence[Value]], count: int = 1) -> list[Value]:
-        return [real(each) for each in total(self._length, terms, count)]
+        return [real(each) for each in total(self._length, terms, count, taper=True)]
 
     def maximum(self, x: Pointer) -> Value:
         """It passes over NaN."""

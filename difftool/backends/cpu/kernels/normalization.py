@@ -75,7 +75,7 @@ def _normalize_sets(
             first += total(n.length, _reading_ahead(x + start, n.run_stride), wide=2)[0]
         means[index] = mean = real(first / (n.runs * n.length))
         for _, start, _ in n.each_run(index):
-            second += total(n.length, _square(x + start, mean), wide=4)[0]
+            second += total(n.length, _square(x + start, mean), wide=4, taper=True)[0]
         variances[index] = variance = real(second / (n.runs * n.length))
         scale = _scale_of(variance, eps)
         for _, start, channel in n.each_run(index):

@@ -92,7 +92,8 @@ class Sweep:
             raise Unsupported("outputs with gaps between their elements")
         sizes = tuple(size for size, _ in axes)
         strides = tuple(each[i] for i in range(len(arguments)) for _, each in axes)
-        kinds, _ = flatten([sizes, strides, *arguments])
+        # Whole numbers are passed as floats, since Python's may have any size.
+        kinds = [float if kind is int else kind for kind in flatten([sizes, strides, *arguments])[0]]
         self._compiled = _sweep.version(kinds, {"compute": compute, "steps": steps, "inputs": len(inputs)})
         self._geometry = [*sizes, *strides]
         self._count, self._cost = outputs[0].size, cost

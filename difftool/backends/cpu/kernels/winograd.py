@@ -131,7 +131,7 @@ def _each_patch(
 
 @subroutine
 def _read_image(
-    image: Pointer, width: Value, pitch: Value, source: Pointer, channels: Value, top: Value, rows: Value, left: Value,
+    image: Pointer, width: Value, pitch: Value, source: Pointer, channels: Value, top: Value, rows: Value, left: Any,
     source_height: Value, source_width: Value,
 ) -> None:  # fmt: skip
     """Some rows of an image, with its channels last and with zeros around it."""

@@ -96,12 +96,14 @@ def fold(value: Value, combine: Callable[[Value, Value], Value] = operator.add, 
     return value if lanes else value.lane(0)
 
 
-def total(length: Operand, terms: Callable[[Strip], Sequence[Value]], count: int = 1, *, wide: int = 2) -> list[Value]:
-    """The `count` sums, in double precision, of what `terms` gives along a row."""
+def total(
+    length: Operand, terms: Callable[[Strip], Sequence[Value]], count: int = 1, *, wide: int = 2, taper: bool = False
+) -> list[Value]:
+    """The `count` sums, in double precision, of what `terms` gives for each of a row's `strips`."""
     totals = [Variable(0.0) for _ in range(count)]
     for first in loop(0, length, _SUMMED_AT_ONCE):
         sums = [(Variable(vector(0, wide)), Variable(vector(0))) for _ in totals]
-        for strip in strips(first, lesser(first + _SUMMED_AT_ONCE, length), wide=wide, taper=True):
+        for strip in strips(first, lesser(first + _SUMMED_AT_ONCE, length), wide=wide, taper=taper):
             for pair, term in zip(sums, terms(strip), strict=True):
                 so_far = pair[strip.lanes == program().lanes]
                 so_far += strip.only(term)
