@@ -14,6 +14,7 @@ from ..backends.dtypes import dtype, from_numpy_dtype
 from ..core.op import registry
 from ..core.source import explain
 from ..core.tensor import wrap
+from ..ops.conversion import memory_format
 from ..ops.tensor import Size, Tensor
 from ._capture.tracer import Example
 from ._ir import Block, Node, Source, Value, values_in
@@ -78,6 +79,8 @@ class Encoder:
             return ["dtype" if isinstance(thing, dtype) else "array dtype", thing.name]
         if isinstance(thing, device):
             return ["device", str(thing)]
+        if isinstance(thing, memory_format):
+            return ["memory format", thing.name]
         if thing is ...:
             return ["ellipsis"]
         if isinstance(thing, type) and thing in TYPES.values():
@@ -181,6 +184,8 @@ class Decoder:
                 return from_numpy_dtype(name) if tag == "dtype" else from_numpy_dtype(name)._numpy
             case ["device", str(name)]:
                 return device(name if self._location is None else self._location)
+            case ["memory format", str(name)]:
+                return memory_format[name]
             case ["ellipsis"]:
                 return ...
             case ["type", str(name)]:

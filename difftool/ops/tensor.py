@@ -80,6 +80,8 @@ def is_tensor(obj: object) -> bool:
 def numel(input: Tensor) -> int:
     """How many elements the tensor has."""
     require_tensors("numel", input)
+    if observers:
+        notify(observers, "read_shape", input)
     return cast(int, input._array.size)
 
 

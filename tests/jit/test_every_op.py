@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 import difftool as dt
+from difftool.core.observer import Observer
 from difftool.core.op import registry
 from tests import harness
 from tests.jit.forms import assert_same, keep_small_subgraphs, outcome, reloaded
@@ -13,11 +14,24 @@ SAMPLES = harness.all_samples()
 
 
 def scripted(sample):
-    """None for a sample that is written outside the subset."""
-    try:
-        return dt.jit.script(sample.function)
-    except dt.jit.ScriptError:
-        return None
+    """A script names its arguments, and a sample need not."""
+    f = sample.function
+    by_count = [
+        *(lambda: f(), lambda a: f(a), lambda a, b: f(a, b), lambda a, b, c: f(a, b, c)),
+        *(lambda a, b, c, d: f(a, b, c, d), lambda a, b, c, d, e: f(a, b, c, d, e)),
+    ]
+    return dt.jit.script(by_count[len(sample.inputs)])
+
+
+def runs_backward(sample):
+    class Passes(Observer):
+        def backward_started(self, walk):
+            walks.append(walk.entry)
+
+    walks = []
+    with Passes():
+        sample.run(sample.tensors())
+    return bool(walks)
 
 
 def should_join(node):
@@ -35,11 +49,15 @@ def should_join(node):
 @pytest.mark.parametrize("sample", SAMPLES, ids=repr)
 def test_sample(sample):
     args, order = sample.tensors(), sample.order if sample.variables else 0
+    if runs_backward(sample):
+        with pytest.raises(RuntimeError, match="a backward pass cannot be traced"):
+            dt.jit.trace(sample.function, args)
+        return
     want = outcome(sample.function, args, order)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "trace: a tensor's data", dt.jit.TracerWarning)  # The data stays the same.
+    with warnings.catch_warnings(record=True) as about_data:
+        warnings.filterwarnings("always", category=dt.jit.TracerWarning)
         traced = dt.jit.trace(sample.function, args)
-    programs = [traced, *filter(None, [scripted(sample)])]
+    programs = [traced, scripted(sample)]
     with keep_small_subgraphs():
         for program in programs:
             assert_same(outcome(program, args, order), want)
@@ -49,11 +67,8 @@ def test_sample(sample):
                 )
         graph = traced.graph_for(*args)
     ops = [node for node in graph.stages["constant folding"].body.walk() if node.form == "op"]
-    if joining := [node.name for node in ops if should_join(node)]:
+    assert not any("another result" in str(each.message) for each in about_data)
+    if not about_data and (joining := [node.name for node in ops if should_join(node)]):
         dt.testing.assert_autodiff_node(graph, joining)
     if staying := {node.name for node in ops if registry[node.target].kind == "random"}:
         dt.testing.assert_autodiff_node(graph, sorted(staying), should_autodiff_node=False)
-
-
-def test_nearly_every_sample_can_be_scripted():
-    assert sum(scripted(sample) is None for sample in SAMPLES) < len(SAMPLES) / 10

@@ -65,6 +65,7 @@ def test_broadcasting_and_several_results(shapes, used):
     assert_like_eager(function, *tensors(*shapes), 0.3, used=used)
 
 
+@keep_small_subgraphs()
 def test_a_kernel_between_other_ops_overwrites_only_what_is_dead(formulas):
     def function(x, w):
         kept = x @ w

@@ -12,6 +12,7 @@ from typing import Any
 from ...backends.devices import device
 from ...backends.dtypes import dtype
 from ...nn import Module
+from ...ops.conversion import memory_format
 from ...ops.tensor import Size
 from .._ir import Block, Form, Graph, Node, Source, Value, leaves
 from .._targets import TYPES
@@ -80,7 +81,7 @@ class Builder:
         return Capture(Graph(name, self.block), signature, paths, self.held, self.assumed, self.hook_tables)
 
 
-_CONSTANTS = (bool, int, float, str, type(None), type(...), dtype, device, Size, range)
+_CONSTANTS = (bool, int, float, str, type(None), type(...), dtype, device, Size, range, memory_format)
 
 
 def is_data(tree: Any) -> bool:

@@ -95,7 +95,7 @@ def merge_branches(node: Node, first: dict[str, Any], second: dict[str, Any]) ->
             continue
         for index, each in enumerate((first, second)):
             unset = name not in each or (name == RESULT and not _may_have_returned(each))
-            if gone[index] or unset:
+            if (gone[index] or unset) and pair[0] is not pair[1]:
                 pair[index] = _filler(pair[1 - index])
                 break
         merged[name] = merge_values(node, pair[0], pair[1], name)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +138,10 @@ class _Rehearsal:
         if (results := self._as_elementwise(node, given)) is not None:
             return results
         own_streams = map_leaves(lambda leaf: Stream(leaf.device) if isinstance(leaf, Stream) else leaf, node.options)
-        outcome = _watch(Node(node.form, node.target, node.args, own_streams, node.outputs, node.several), given)
+        harmless = replace(node, options=own_streams)
+        if (outcome := _watch(harmless, given)) is None:  # Zeros have no inverse, and are no probabilities.
+            given = map_leaves(_identity_like, given)
+            outcome = _watch(harmless, given)
         if outcome is None:
             return self._unknown(node)
         self._note_effects(node, given, outcome)
@@ -205,6 +209,15 @@ _MAY_RETURN_INPUT = frozenset(
     | {"as_tensor", "ravel", "layer", "dropout", "dropout2d"}
 )
 """Whether these copy depends on more than one rehearsal shows."""
+
+
+def _identity_like(sample: Any) -> Any:
+    """Ones for a float vector, and identity matrices for more axes."""
+    if not is_tensor(sample) or not sample.dtype.is_floating_point:
+        return sample
+    twin, xp = stand_in(sample), sample._backend.xp
+    twin._array[...] = xp.eye(*sample.shape[-2:]) if sample.ndim > 1 else 1
+    return twin
 
 
 def _names_a_write(name: str) -> bool:
