@@ -131,7 +131,7 @@ def _compiled(program: Program) -> Callable[[Any], Any]:
     def call(x: Any) -> Any:
         training = difftool.is_grad_enabled()
         if training not in traces:
-            traces[training] = difftool.jit.trace(program.function, (x,))
+            traces[training] = difftool.jit.trace(program.traced or program.function, (x,))
         return traces[training](x)
 
     return call

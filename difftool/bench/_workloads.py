@@ -21,6 +21,8 @@ class Program:
     rounds: int = 1
     policy: str | None = None
     """A freeing policy of difftool's that the program is about."""
+    traced: Callable[[Any], Any] | None = None
+    """What the JIT is given in place of `function`, if that does work in Python which a trace cannot keep."""
 
 
 def _normal(T: Any, device: str, *shape: int, tracked: bool = True) -> Any:
@@ -53,13 +55,14 @@ def _lstm(T: Any, device: str, shrink: int, clone: Callable[[Any], Any] = lambda
     """Tiny tensors and many nodes, so nearly all of the time is the engine's own."""
     lstm = T.nn.LSTM(3, 3, batch_first=True).to(device)
 
-    def ten_forwards(x: Any) -> Any:
-        layer, out = clone(lstm), x
+    def ten_forwards(x: Any, layer: Any = lstm) -> Any:
+        out = x
         for _ in range(10):
             out = out + layer(x)[0]
         return out
 
-    return Program(ten_forwards, _normal(T, device, 1, 3, 3, tracked=False), T.sum, lstm, rounds=20 // shrink**2)
+    x = _normal(T, device, 1, 3, 3, tracked=False)
+    return Program(lambda x: ten_forwards(x, clone(lstm)), x, T.sum, lstm, rounds=20 // shrink**2, traced=ten_forwards)
 
 
 def _classifier(T: Any, model: Any, x: Any) -> Program:

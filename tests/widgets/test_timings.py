@@ -42,7 +42,7 @@ def test_a_name_stays_text(tmp_path):
 
 
 def test_the_widget_runs_what_its_controls_say():
-    widget = bench.widget("lstm")
+    widget = bench.widget("lstm_cloned")
     for name, value in {"pytorch": False, "policy": "consumed", "checkpointing": True, "jit": True}.items():
         widget.controls[name].value = value
     widget._button.click()

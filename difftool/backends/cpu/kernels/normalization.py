@@ -86,19 +86,9 @@ def _normalize_sets(
 
 
 @kernel
-def _sets_backward(
-    task: Task,
-    n: _Sets,
-    x: Pointer,
-    grad: Any,
-    weight: Pointer,
-    eps: Value,
-    means: Pointer,
-    variances: Pointer,
-    result: Pointer | None,
-    shares: Pointer,
-) -> None:
+def _sets_backward(task: Task, n: _Sets, *arguments: Any) -> None:
     """`shares` gets each run's part of the bias's gradient, and of the weight's."""
+    x, grad, weight, eps, means, variances, result, shares = arguments
     for index in task:
         mean, scale = means[index], _scale_of(variances[index], eps)
         plain, along = Variable(0.0), Variable(0.0)
@@ -165,21 +155,9 @@ def _line_backward(
 
 
 @kernel
-def _rows_backward(
-    task: Task,
-    length: Value,
-    rows: Value,
-    piece_rows: Value,
-    x: Pointer,
-    grad: Any,
-    weight: Pointer,
-    eps: Value,
-    means: Pointer,
-    variances: Pointer,
-    result: Pointer | None,
-    shares: Pointer,
-) -> None:
+def _rows_backward(task: Task, length: Value, rows: Value, piece_rows: Value, *arguments: Any) -> None:
     """An item is a piece of the rows, and `shares` gets its part of the bias's gradient and of the weight's."""
+    x, grad, weight, eps, means, variances, result, shares = arguments
     for piece in task:
         of_bias, of_weight = shares + 2 * piece * length, shares + (2 * piece + 1) * length
         for strip in strips(2 * length):
@@ -195,19 +173,8 @@ def _rows_backward(
 
 
 @kernel
-def _columns_backward(
-    task: Task,
-    length: Value,
-    width: Value,
-    x: Pointer,
-    grad: Any,
-    weight: Pointer,
-    eps: Value,
-    means: Pointer,
-    variances: Pointer,
-    result: Pointer | None,
-    shares: Pointer,
-) -> None:
+def _columns_backward(task: Task, length: Value, width: Value, *arguments: Any) -> None:
+    x, grad, weight, eps, means, variances, result, shares = arguments
     for line in lines(task, length, width):
         mean, scale = line.get(means), _scale_of(line.get(variances), eps)
         of_bias, centred = line.sums(_with_centred(reader(grad, line.start), x + line.start, mean), 2)
