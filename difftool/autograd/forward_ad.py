@@ -23,6 +23,7 @@ from ..ops.tensor import Tensor
 from ._inputs import stand_in
 
 __all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
+__dir__ = __all__.copy
 
 
 class UnpackedDualTensor(NamedTuple):

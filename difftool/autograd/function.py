@@ -11,6 +11,7 @@ from ..ops.tensor import Tensor
 from ._function import Function, FunctionCtx
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__dir__ = __all__.copy
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:

@@ -19,6 +19,7 @@ from ._inputs import variable
 from ._jacobians import basis, join
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
+__dir__ = __all__.copy
 
 Tensors = Any
 """A tensor or a tuple of tensors. A result is a tuple where the thing that it belongs to is."""

@@ -9,6 +9,7 @@ from ..core.source import explain
 from ..ops.tensor import Tensor
 
 __all__ = ["Node", "save_on_cpu", "saved_tensors_hooks"]
+__dir__ = __all__.copy
 
 
 class saved_tensors_hooks(switched):

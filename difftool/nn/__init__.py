@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from .. import _lacking
-from . import functional, init, utils
+from . import functional, init, parameter, utils
 from ._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from ._layers import (
     ELU,
@@ -53,6 +53,7 @@ from ._layers import (
     Softmax,
     Softplus,
     Tanh,
+    Upsample,
 )
 from ._linear import Flatten, Identity, Linear, Unflatten
 from ._module import Module
@@ -116,8 +117,10 @@ __all__ = [
     "Softplus",
     "Tanh",
     "Unflatten",
+    "Upsample",
     "functional",
     "init",
+    "parameter",
     "utils",
 ]
 

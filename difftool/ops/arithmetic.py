@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 __all__ = [
-    *("abs", "add", "div", "floor_divide", "lerp", "mul", "neg", "pow", "reciprocal", "remainder", "rsqrt"),
-    *("sqrt", "square", "sub"),
+    *("abs", "absolute", "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "lerp", "mul", "multiply"),
+    *("neg", "negative", "pow", "reciprocal", "remainder", "rsqrt", "sqrt", "square", "sub", "subtract"),
 ]
 
 ADD = elementwise("add", "x y", "x + y", {"x": "grad", "y": "grad"})
@@ -230,6 +230,33 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     return apply(LERP, input, end, weight)
 
 
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return add(input, scaled_product("addcmul", input, tensor1, tensor2, value))
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return add(input, scaled_quotient("addcdiv", input, tensor1, tensor2, value))
+
+
+def scaled_product(name: str, input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Number) -> Tensor:
+    require_tensors(name, input, tensor1, tensor2)
+    dtype = from_numpy_dtype(result_dtype(each._array for each in (input, tensor1, tensor2)))
+    return mul(tensor1.to(dtype), value if dtype.is_floating_point else int(value)) * tensor2
+
+
+def scaled_quotient(name: str, input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Number) -> Tensor:
+    require_tensors(name, input, tensor1, tensor2)
+    if not (is_float(tensor1) or is_float(tensor2)):
+        raise RuntimeError(explain(name, "integer division is not supported", "Convert one with .float()."))
+    return mul(tensor1, value) / tensor2
+
+
+# NumPy's spellings, which PyTorch has too.
+subtract, multiply, divide, negative, absolute = sub, mul, div, neg, abs
+
+
 class ArithmeticMethods:
     __slots__ = ()
     add = add
@@ -246,3 +273,10 @@ class ArithmeticMethods:
     rsqrt = rsqrt
     reciprocal = reciprocal
     lerp = lerp
+    addcmul = addcmul
+    addcdiv = addcdiv
+    subtract = subtract
+    multiply = multiply
+    divide = divide
+    negative = negative
+    absolute = absolute

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     *("allclose", "eq", "equal", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "logical_and"),
-    *("logical_not", "logical_or", "lt", "ne"),
+    *("logical_not", "logical_or", "logical_xor", "lt", "ne"),
 ]
 
 EQ = elementwise("eq", "x y", "x == y")
@@ -129,6 +129,12 @@ def logical_or(input: Tensor, other: Tensor) -> Tensor:
     return apply(LOGICAL_OR, input, other)
 
 
+def logical_xor(input: Tensor, other: Tensor) -> Tensor:
+    """Where just one of the two is non-zero."""
+    require_tensors("logical_xor", input, other)
+    return ne(input.bool(), other.bool())
+
+
 def logical_not(input: Tensor) -> Tensor:
     """Where an element is zero."""
     return apply(LOGICAL_NOT, checked("logical_not", input))
@@ -166,3 +172,4 @@ class ComparisonMethods:
     logical_and = logical_and
     logical_or = logical_or
     logical_not = logical_not
+    logical_xor = logical_xor

@@ -13,14 +13,17 @@ from ..backends import dtypes
 from ..backends.namespace import Array, Namespace
 from ..core.dispatch import apply
 from ..core.op import Op
+from ..core.source import explain
 from . import joining
-from .arguments import axes, axis, numpy_keywords
+from .arguments import axes, axis, is_bool, numpy_keywords, require_tensors
+from .joining import cat
+from .layout import row_major
 from .reduction import accumulable, with_dims
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["cumprod", "cumsum", "prod"]
+__all__ = ["cumprod", "cumsum", "diff", "prod"]
 
 
 def _running(xp: Namespace, accumulate: Any, x: Array, dim: int) -> Array:
@@ -93,7 +96,7 @@ CUMPROD = Op(
 PROD = Op(
     "prod",
     "x",
-    lambda xp, x, dims, keepdim: x.prod(axis=dims, keepdims=keepdim, dtype=x.dtype),
+    row_major(lambda xp, x, dims, keepdim: x.prod(axis=dims, keepdims=keepdim, dtype=x.dtype)),
     vjp={"x": lambda grad, x, dims, keepdim: with_dims(grad, dims, keepdim) * product_of_others(x, dims)},
     jvp={"x": lambda tangent, x, dims, keepdim: (tangent * product_of_others(x, dims)).sum(dims, keepdim)},
     promotion="same",
@@ -123,8 +126,28 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
     return apply(PROD, input, dims=dims, keepdim=keepdim)
 
 
+def diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    """Each element minus the one before it along `dim`, `n` times over. `prepend` and `append` are joined on first."""
+    require_tensors("diff", input)
+    if not input.ndim or n < 0:
+        problem = f"needs at least one dimension and n >= 0, but got shape {tuple(input.shape)} and n = {n}"
+        raise RuntimeError(explain("diff", problem))
+    dim = axis("diff", dim, input.ndim)
+    if not n:
+        return input.clone()
+    if prepend is not None or append is not None:
+        input = cat([each for each in (prepend, input, append) if each is not None], dim)
+    for steps in range(input.shape[dim] - 1, -1, -1)[:n]:
+        later, earlier = input.narrow(dim, 1, steps), input.narrow(dim, 0, steps)
+        input = later != earlier if is_bool(input) else later - earlier
+    return input
+
+
 class CumulativeMethods:
     __slots__ = ()
     cumsum = cumsum
     cumprod = cumprod
     prod = prod
+    diff = diff

@@ -16,6 +16,7 @@ from ..core.op import Op
 from ..core.source import explain
 from ..core.tensor import TensorBase
 from .arguments import Dims, axes, axis, numpy_keywords, refuse_bool, require_tensors
+from .layout import row_major
 from .reduction import with_dims
 from .selection import maximum, minimum
 
@@ -80,10 +81,12 @@ def picking_op(name: str, find: Callable[..., Array], shown: str, key: str | Non
     return Op(name, "x", forward, vjp={"x": vjp}, jvp={"x": jvp}, residuals="indices", shown=shown_all, key=key)
 
 
+@row_major
 def _largest(xp: Namespace, x: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
     return x.max(axis=dims, keepdims=keepdim)
 
 
+@row_major
 def _smallest(xp: Namespace, x: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
     return x.min(axis=dims, keepdims=keepdim)
 

@@ -16,7 +16,7 @@ from ..core.source import explain
 from ..core.tensor import TensorBase
 from ..core.views import Step
 from . import arithmetic, arranging, comparison, cumulative, products, rounding, selection, shape, transcendental
-from .arguments import Number, Operand, is_bool, is_float, refuse_bool, representable, require_tensors
+from .arguments import Number, Operand, is_bool, is_float, refuse_bool, representable
 from .creation import zeros_like
 
 if TYPE_CHECKING:
@@ -135,20 +135,24 @@ def remainder_(self: Tensor, other: Operand) -> Tensor:
 
 def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """Add `value * tensor1 * tensor2`."""
-    require_tensors("addcmul_", tensor1, tensor2)
-    return add_(self, tensor1 * tensor2, alpha=value if is_float(self) else int(value))
+    return add_(self, arithmetic.scaled_product("addcmul_", self, tensor1, tensor2, value))
 
 
 def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """Add `value * tensor1 / tensor2`."""
-    require_tensors("addcdiv_", tensor1, tensor2)
-    if not (is_float(tensor1) or is_float(tensor2)):
-        raise RuntimeError(explain("addcdiv_", "integer division is not supported", "Convert one with .float()."))
-    return add_(self, tensor1 / tensor2, alpha=value)
+    return add_(self, arithmetic.scaled_quotient("addcdiv_", self, tensor1, tensor2, value))
 
 
 def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     return apply_in_place(*selection.clamping(self, min, max))
+
+
+def clamp_min_(self: Tensor, min: Operand) -> Tensor:
+    return clamp_(self, min=min)
+
+
+def clamp_max_(self: Tensor, max: Operand) -> Tensor:
+    return clamp_(self, max=max)
 
 
 def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
@@ -254,6 +258,8 @@ class InPlaceMethods:
     round_ = round_
     relu_ = _unary(selection.RELU, selection.relu)
     clamp_ = clip_ = clamp_
+    clamp_min_ = clamp_min_
+    clamp_max_ = clamp_max_
     nan_to_num_ = _by_function(selection.nan_to_num)
 
     exp_ = _unary(transcendental.EXP, transcendental.exp)

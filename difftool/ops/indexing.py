@@ -16,6 +16,7 @@ from ..core.source import explain
 from ..core.tensor import TensorBase
 from .arguments import axis, ints, representable
 from .keys import along, locate, parse
+from .layout import in_order_of
 from .requirements import rank, shape_of
 
 if TYPE_CHECKING:
@@ -29,7 +30,19 @@ def _pick(xp: Namespace, x: Array, *indices: Array, key: str) -> Array:
     if x.flags.c_contiguous and where[-1].dtype.kind != "b" and all(type(part) is slice for part in where[:-1]):
         return xp.take(x, where[-1], len(where) - 1)
     picked = x[where]
-    return picked if picked.flags.c_contiguous else xp.copy(picked)
+    return in_order_of(xp, picked, _strides_kept(x, where, picked.ndim))
+
+
+def _strides_kept(x: Array, where: Sequence[Any], ndim: int) -> list[int]:
+    """For each axis of `x[where]`, its stride in `x`, or 0 if it comes from the indices."""
+    whole: list[bool] = []
+    for part in where:
+        whole += [True] if type(part) is slice else [False] * (part.ndim if part.dtype.kind == "b" else 1)
+    whole += [True] * (x.ndim - len(whole))
+    kept = [stride for stride, is_whole in zip(x.strides, whole) if is_whole]
+    indexed = [axis for axis, is_whole in enumerate(whole) if not is_whole]
+    start = indexed[0] if indexed and indexed[-1] - indexed[0] < len(indexed) else 0  # Scattered indices go first.
+    return kept[:start] + [0] * (ndim - len(kept)) + kept[start:]
 
 
 def _apart(xp: Namespace, x: Array, other: Any) -> Any:

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from ..backends.namespace import Array, Shape
+from ..backends.namespace import Array, Namespace, Shape
 
 
 def can_view(array: Array, shape: Shape) -> bool:
@@ -21,6 +23,27 @@ def can_view(array: Array, shape: Shape) -> bool:
         if stride != inner_size * inner_stride and before not in boundaries:
             return False
     return True
+
+
+def row_major(reduce: Callable[..., Array]) -> Callable[..., Array]:
+    """A reduction whose result is contiguous, so that `view` works on it. NumPy's would keep its input's order."""
+
+    def forward(xp: Namespace, x: Array, *args: Any, **options: Any) -> Array:
+        out = reduce(xp, x, *args, **options)
+        return out if out.flags.c_contiguous else xp.copy(out)
+
+    return forward
+
+
+def in_order_of(xp: Namespace, array: Array, strides: Sequence[int]) -> Array:
+    """The array or a copy, whose axes lie in memory in the order of `strides`. An axis of stride 0 keeps its place."""
+    movable = [axis for axis, stride in enumerate(strides) if stride and array.shape[axis] > 1]
+    ranked = iter(sorted(movable, key=lambda axis: -strides[axis]))
+    order = [next(ranked) if axis in movable else axis for axis in range(array.ndim)]
+    stored = array.transpose(order)
+    if stored.flags.c_contiguous:
+        return array
+    return xp.copy(stored).transpose([order.index(axis) for axis in range(array.ndim)])
 
 
 def element_strides(array: Array) -> Shape:

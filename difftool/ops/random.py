@@ -21,14 +21,26 @@ from ..core.source import explain
 from ..core.tensor import TensorBase
 from .arguments import Operand, as_dtype, representable, require_float, require_tensors
 from .construction import tensor
-from .creation import LikeOptions, Options, Sizes, create, create_like, full, full_like, listed, shape_from, zeros_like
+from .creation import (
+    LikeOptions,
+    Options,
+    Sizes,
+    create,
+    create_like,
+    full,
+    full_like,
+    inherited,
+    listed,
+    shape_from,
+    zeros_like,
+)
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 __all__ = [
     *("Generator", "bernoulli", "get_rng_state", "initial_seed", "manual_seed", "multinomial", "normal", "rand"),
-    *("rand_like", "randint", "randn", "randn_like", "randperm", "set_rng_state"),
+    *("rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "set_rng_state"),
 ]
 
 # The format's version, the seed, PCG64's state and increment, and the 32 bits that it may hold back.
@@ -251,6 +263,19 @@ def randint(
         raise RuntimeError(explain("randint", f"low must be less than high, but they are {start} and {stop}"))
     _require_exact("randint", start, stop - 1, options)
     return create(RANDINT, options, dtypes.int64, low=start, high=stop, shape=shape, generator=generator)
+
+
+def randint_like(
+    input: Tensor,
+    low: int | None = None,
+    high: int | None = None,
+    *,
+    generator: Stream | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint`, with the shape, dtype and device of `input`."""
+    given = inherited("randint_like", input, options)
+    return randint(low, high, input.shape, generator=generator, **given)
 
 
 def randperm(n: int, *, generator: Stream | None = None, **options: Unpack[Options]) -> Tensor:

@@ -12,6 +12,7 @@ from ..backends.namespace import Array, Namespace, Shape
 from ..core.dispatch import apply
 from ..core.op import Op
 from .arguments import Dims, as_dtype, axes, is_float, numpy_keywords, require_tensors
+from .layout import row_major
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -40,6 +41,7 @@ def _spread(grad: Tensor, shape: Shape, dims: tuple[int, ...]) -> Tensor:
     return with_dims(grad, dims, grad.ndim == len(shape)).expand(shape)
 
 
+@row_major
 def total(xp: Namespace, x: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
     """The sum of an array, in its own dtype."""
     # NumPy adds in pairs, which is accurate, only along the dimension that lies innermost in memory.
@@ -71,10 +73,17 @@ MEAN = Op(
     promotion="same_float",
     shown={"out": "sum(x) / n", "x": "grad / n, copied to every element that was averaged"},
 )
-ALL = Op("all", "x", lambda xp, x, dims, keepdim: x.all(axis=dims, keepdims=keepdim), shown={"out": "all(x != 0)"})
-ANY = Op("any", "x", lambda xp, x, dims, keepdim: x.any(axis=dims, keepdims=keepdim), shown={"out": "any(x != 0)"})
+ALL = Op(
+    "all", "x", row_major(lambda xp, x, dims, keepdim: x.all(axis=dims, keepdims=keepdim)), shown={"out": "all(x != 0)"}
+)
+ANY = Op(
+    "any", "x", row_major(lambda xp, x, dims, keepdim: x.any(axis=dims, keepdims=keepdim)), shown={"out": "any(x != 0)"}
+)
 COUNT_NONZERO = Op(
-    "count_nonzero", "x", lambda xp, x, dims: (x != 0).sum(axis=dims, dtype=np.int64), shown={"out": "sum(x != 0)"}
+    "count_nonzero",
+    "x",
+    row_major(lambda xp, x, dims: (x != 0).sum(axis=dims, dtype=np.int64)),
+    shown={"out": "sum(x != 0)"},
 )
 
 

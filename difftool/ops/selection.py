@@ -17,7 +17,9 @@ from .arguments import Number, Operand, checked, is_bool, is_float, refuse_bool,
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["clamp", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "relu", "where"]
+__all__ = [
+    *("clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "relu", "where"),
+]
 
 RELU = elementwise("relu", "x", "maximum(x, 0)", {"x": "where(out <= 0, 0, grad)"})
 
@@ -113,6 +115,16 @@ def clip(input: Tensor, min: Operand | None = None, max: Operand | None = None) 
     return clamp(input, min, max)
 
 
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    """`clamp`, from below."""
+    return clamp(input, min=min)
+
+
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    """`clamp`, from above."""
+    return clamp(input, max=max)
+
+
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
@@ -180,6 +192,8 @@ class SelectionMethods:
     clip = clip
     masked_fill = masked_fill
     nan_to_num = nan_to_num
+    clamp_min = clamp_min
+    clamp_max = clamp_max
 
     def where(self: Any, condition: Tensor, other: Operand) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""

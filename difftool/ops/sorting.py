@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from ..backends.namespace import Array, Namespace
 from ..core.dispatch import apply, apply_several
 from ..core.op import Op
 from ..core.source import explain
-from .arguments import axis, is_bool, is_float, numpy_keywords, refuse_bool, require_tensors
+from ..core.tensor import TensorBase
+from .arguments import axis, is_bool, is_float, numpy_keywords, refuse_bool, require_float, require_tensors
+from .creation import linspace
 from .extremes import ValuesAndIndices, pick, picking_op, sharing_op
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-__all__ = ["argsort", "bincount", "median", "nonzero", "sort", "topk", "unique"]
+__all__ = ["argsort", "argwhere", "bincount", "histogram", "median", "nonzero", "sort", "topk", "unique"]
 
 
 def _order(xp: Namespace, x: Array, dim: int, descending: bool = False) -> Array:
@@ -89,6 +92,13 @@ def _bincount(xp: Namespace, x: Array, weights: Array | None, minlength: int) ->
     return xp.bincount(x.astype(np.int64), weights, max(minlength, 1)).astype(dtype)
 
 
+def _histogram(xp: Namespace, x: Array, edges: Array, weights: Array | None) -> Array:
+    inside = (x >= edges[0]) & (x <= edges[-1])
+    bins = xp.searchsorted(edges[1:-1], x[inside], side="right")
+    weights = None if weights is None else weights.reshape(x.shape)[inside]
+    return xp.bincount(bins, weights, len(edges) - 1).astype(x.dtype)
+
+
 def _nonzero(xp: Namespace, x: Array) -> Array:
     return xp.copy(xp.argwhere(x) if x.ndim else xp.zeros((int(x != 0), 0), np.int64), np.int64)
 
@@ -113,6 +123,9 @@ UNIQUE = Op(
     shown={"out": "the distinct elements, in order", "x": "grad, shared equally among equal elements"},
 )
 NONZERO = Op("nonzero", "x", _nonzero, shown={"out": "the indices at which x != 0"})
+HISTOGRAM = Op(
+    "histogram", "x edges weights", _histogram, promotion="same_float", shown={"out": "how much of x lies in each bin"}
+)
 BINCOUNT = Op(
     "bincount",
     "x weights",
@@ -212,6 +225,47 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return apply(BINCOUNT, input, weights, minlength=operator.index(minlength))
 
 
+def argwhere(input: Tensor) -> Tensor:
+    """Another name for `nonzero`."""
+    return nonzero(input)
+
+
+class Histogram(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+def histogram(
+    input: Tensor,
+    bins: int | Tensor = 100,
+    *,
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> Histogram:
+    """How many elements, or how much `weight`, each bin holds. `bins` is their edges, or how many fill `range`.
+
+    A bin holds its left edge, and the last one its right edge too. With `density`, the bars have a total area of 1.
+    """
+    require_float("histogram", input)
+    input = input.detach()
+    if isinstance(bins, TensorBase) and (bins.ndim != 1 or len(bins) < 2 or range is not None):
+        raise RuntimeError(explain("histogram", "edges must be a vector of two or more, and go without a range"))
+    if weight is not None and weight.numel() != input.numel():
+        raise RuntimeError(explain("histogram", f"{input.numel()} elements cannot have {weight.numel()} weights"))
+    edges = bins.detach().clone() if isinstance(bins, TensorBase) else _even_edges(input, bins, range)
+    hist = apply(HISTOGRAM, input, edges, weight)
+    return Histogram(hist / hist.sum() / edges.diff() if density else hist, edges)
+
+
+def _even_edges(input: Tensor, bins: int, span: Sequence[float] | None) -> Tensor:
+    low, high = span or ((input.min().item(), input.max().item()) if input.numel() else (0, 1))
+    if bins < 1 or not -math.inf < low <= high < math.inf:
+        raise RuntimeError(explain("histogram", f"cannot divide the range from {low} to {high} into {bins} bins"))
+    margin = 0.5 * (low == high)
+    return linspace(low - margin, high + margin, bins + 1, dtype=input.dtype, device=input.device)
+
+
 class SortingMethods:
     __slots__ = ()
     sort = sort
@@ -221,3 +275,5 @@ class SortingMethods:
     unique = unique
     nonzero = nonzero
     bincount = bincount
+    argwhere = argwhere
+    histogram = histogram

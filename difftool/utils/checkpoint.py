@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..ops.tensor import Tensor
 
 __all__ = ["checkpoint"]
+__dir__ = __all__.copy
 
 Result = TypeVar("Result")
 

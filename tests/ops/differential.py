@@ -18,7 +18,9 @@ def draw(shape, dtype="float64", seed=0):
     source = np.random.default_rng([seed, *shape])
     if dtype in FLOATS:
         return np.asarray(2 * source.standard_normal(shape)).astype(dtype)
-    return np.asarray(source.integers(0 if dtype in ("bool", "uint8") else -4, 2 if dtype == "bool" else 5, shape, dtype))
+    return np.asarray(
+        source.integers(0 if dtype in ("bool", "uint8") else -4, 2 if dtype == "bool" else 5, shape, dtype)
+    )
 
 
 def layouts(dtype="float64"):

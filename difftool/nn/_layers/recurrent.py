@@ -69,6 +69,12 @@ class _Recurrent(Module):
         """Draw everything uniformly within 1 / sqrt(hidden_size) of zero."""
         draw_uniformly(self.parameters(), self.hidden_size)
 
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters, in one list for each layer and direction."""
+        suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
+        return [[each for name, each in self.named_parameters() if name.endswith(suffix)] for suffix in suffixes]
+
     def flatten_parameters(self) -> None:
         """In PyTorch this packs the weights for cuDNN. Here they need no packing."""
 

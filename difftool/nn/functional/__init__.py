@@ -19,6 +19,7 @@ from ._losses import (
 from ._normalization import batch_norm, cosine_similarity, group_norm, layer_norm, normalize, rms_norm
 from ._padding import pad
 from ._pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
+from ._resampling import interpolate
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -42,6 +43,7 @@ __all__ = [
     "gelu",
     "group_norm",
     "huber_loss",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",

@@ -9,6 +9,7 @@ from ...core.source import explain
 from ._samplers import Sampler
 
 __all__ = ["DistributedSampler"]
+__dir__ = __all__.copy
 
 
 class DistributedSampler(Sampler[int]):

@@ -1,5 +1,6 @@
 import pytest
 
+import difftool as dt
 from tests.harness import normal
 from tests.nn.against_torch import combinations, twins, twins_agree
 
@@ -23,3 +24,8 @@ def test_cells(name, batch, bias):
     hidden = normal(*batch, 3)
     state = (hidden, normal(*batch, 3, seed=1)) if name == "LSTMCell" else hidden
     twins_agree(twins(lambda nn: getattr(nn, name)(5, 3, bias)), normal(*batch, 5), state)
+
+
+def test_all_weights_are_grouped_by_layer_and_direction(torch):
+    ours, theirs = (T.nn.LSTM(2, 3, 11, bidirectional=True, proj_size=1).all_weights for T in (dt, torch))
+    assert [[each.shape for each in group] for group in ours] == [[each.shape for each in group] for group in theirs]

@@ -1,0 +1,32 @@
+"""The layer that resizes. `nn.functional.interpolate` explains the arguments."""
+
+from __future__ import annotations
+
+from ...ops.tensor import Tensor
+from .. import functional as F
+from .._module import Module
+from ..functional._arguments import Sizes
+from .base import settings
+
+
+class Upsample(Module):
+    """Resize the axes after batch and channel, to `size` or by `scale_factor`."""
+
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | tuple[float, ...] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        how = self.mode, self.align_corners, self.recompute_scale_factor
+        return F.interpolate(input, self.size, self.scale_factor, *how)
+
+    def extra_repr(self) -> str:
+        return ", ".join(settings(self, "size" if self.scale_factor is None else "scale_factor", "mode"))
