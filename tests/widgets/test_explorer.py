@@ -246,6 +246,18 @@ def test_showing_keeps_nothing_alive(no_cycle_collector):
     assert "freed" in explorer._held_by["text"]
 
 
+def test_a_leaking_total_is_explained_on_its_loop_open_or_closed():
+    w, total = leaf(1.0), 0
+    for _ in range(100):
+        total += w * w
+    explorer = dt.show(total)
+    for change in (explorer.fold, lambda: explorer.unfold("loop ×100")):
+        change()
+        explorer.selected = ""
+        explorer.selected = "loop ×100"
+        assert "`total`, with 200 nodes" in explorer._held_by["text"] and ".item()" in explorer._held_by["text"]
+
+
 def test_any_graph_can_be_drawn_from_plain_nodes_and_groups():
     nodes = [RecordedNode(0, "leaf", "a", role="input"), RecordedNode(1, "exp", parents=(0,), call=0)]
     nodes += [RecordedNode(2, "neg", parents=(0,)), RecordedNode(3, "add", parents=(1, 2), call=0)]

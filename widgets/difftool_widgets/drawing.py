@@ -115,7 +115,9 @@ def _box(box: Json, state: Json, rows: list[str], lens: str) -> Iterator[Shape]:
     yield Rectangle(x, y, width, height, _SAVED if lens == "memory" and state.get("bytes") else PAPER, None, 6)
     yield Rectangle(x, y, width, header, tint, None, 6)
     yield Rectangle(x, y + header - 6, width, 6, tint)
-    yield Rectangle(x, y, width, height, None, ALARM if box["findings"] else LINE, 6, not box["tracked"] or bool(state.get("gone")))
+    yield Rectangle(
+        x, y, width, height, None, ALARM if box["findings"] else LINE, 6, not box["tracked"] or bool(state.get("gone"))
+    )
     left = x + PADDING
     yield Text(left, y + 15, box["op"], 13, INK)
     indent = 13 * LETTER * (columns(box["op"]) + bool(box["op"]))

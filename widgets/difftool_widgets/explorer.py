@@ -10,7 +10,7 @@ import traitlets
 
 from difftool._files import write_atomically
 from difftool.observe.folding import Fold
-from difftool.observe.folding_view import View
+from difftool.observe.folding_view import View, result_of
 from difftool.observe.recording import Finding, Recording
 from difftool_widgets import wording
 from difftool_widgets.bundle import asset, bundle
@@ -203,11 +203,12 @@ class Explorer(anywidget.AnyWidget):
         self._tell_holders()
 
     def _tell_holders(self) -> None:
-        box = next((box for box in self._view.boxes if box.key == self.selected), None)
-        if box is None or box.node.op == "leaf" or self._holders is None:
+        nodes = [box.node for box in self._view.boxes if box.key == self.selected]
+        nodes += [result_of(list(each.fold.nodes())) for each in self._view.frames if each.fold.key == self.selected]
+        if not nodes or nodes[0].op == "leaf" or self._holders is None:
             self._held_by = {}
         else:  # The answer names its box: while a cell runs, the browser's selection is ahead of ours.
-            self._held_by = {"key": box.key, "text": self._holders(box.node.id)}
+            self._held_by = {"key": self.selected, "text": self._holders(nodes[0].id)}
 
     def _answer(self, _: object, request: Json, buffers: object) -> None:
         """Does what the browser cannot."""

@@ -147,7 +147,11 @@ def with_freed(present: Recording, past: Recording) -> Recording:
         else:
             nodes.append(dataclasses.replace(node, saved=tuple(map(_set_apart, node.saved)), released="unreachable"))
             freed.append(node.id)
-    events = [*present.events, *(Event("save", id) for id in freed), *(Event("free", id, "unreachable") for id in freed)]
+    events = [
+        *present.events,
+        *(Event("save", id) for id in freed),
+        *(Event("free", id, "unreachable") for id in freed),
+    ]
     return dataclasses.replace(present, nodes=nodes, events=events, calls=past.calls)
 
 
