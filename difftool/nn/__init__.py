@@ -6,55 +6,39 @@ import typing as _typing
 from .. import _lacking
 from . import functional, init, parameter, utils
 from ._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from ._layers import (
+from ._layers.activation import (
     ELU,
     GELU,
-    GRU,
-    LSTM,
-    RNN,
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AvgPool1d,
-    AvgPool2d,
-    BatchNorm1d,
-    BatchNorm2d,
-    BCELoss,
-    BCEWithLogitsLoss,
-    Conv1d,
-    Conv2d,
-    Conv3d,
-    ConvTranspose1d,
-    ConvTranspose2d,
-    CrossEntropyLoss,
-    Dropout,
-    Dropout2d,
-    Embedding,
-    GroupNorm,
-    GRUCell,
-    HuberLoss,
-    KLDivLoss,
-    L1Loss,
-    LayerNorm,
     LeakyReLU,
     LogSigmoid,
     LogSoftmax,
-    LSTMCell,
-    MaxPool1d,
-    MaxPool2d,
-    MSELoss,
-    MultiheadAttention,
-    NLLLoss,
     ReLU,
-    RMSNorm,
-    RNNCell,
     Sigmoid,
     SiLU,
-    SmoothL1Loss,
     Softmax,
     Softplus,
     Tanh,
-    Upsample,
 )
+from ._layers.attention import MultiheadAttention
+from ._layers.cells import GRUCell, LSTMCell, RNNCell
+from ._layers.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
+from ._layers.dropout import Dropout, Dropout2d
+from ._layers.embedding import Embedding
+from ._layers.loss import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
+from ._layers.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
+from ._layers.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from ._layers.recurrent import GRU, LSTM, RNN
+from ._layers.resampling import Upsample
 from ._linear import Flatten, Identity, Linear, Unflatten
 from ._module import Module
 from ._parameter import Parameter

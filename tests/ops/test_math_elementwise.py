@@ -205,7 +205,7 @@ def test_refusals(function):
 
 def test_out_is_refused_and_not_ignored():
     with pytest.raises(TypeError, match="out"):
-        dt.add(dt.ones(1), 1, out=dt.ones(1))
+        dt.ones(1).add(1, out=dt.ones(1))
 
 
 def overwritten_before_backward(function, which):
