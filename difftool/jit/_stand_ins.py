@@ -6,6 +6,8 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..backends.cpu.sizes import KERNEL_ELEMENTS
 from ..backends.devices import backend_for
 from ..backends.dtypes import get_default_dtype
@@ -32,11 +34,12 @@ def kind_of(tensor: Tensor) -> Kind:
 
 def zeros(shape: Shape, kind: Kind | None = None) -> Tensor:
     dtype, _, backend, tracked = kind or Kind(get_default_dtype()._numpy, 0, backend_for(), False)
-    tensor = wrap(backend.xp.library.zeros((), dtype), backend)
+    allocate: Any = np.zeros if backend.is_host else backend.xp.zeros  # NumPy's pages cost nothing until touched.
+    tensor = wrap(allocate((), dtype), backend)
     if tracked:
         with switched(grad=True, within="function", levels=()):
             tensor = tensor.requires_grad_().clone()  # No leaf, so that it may be written to.
-    tensor._array = backend.xp.library.zeros(shape, dtype)  # The system maps such pages only when they are touched.
+    tensor._array = allocate(shape, dtype)
     return tensor
 
 

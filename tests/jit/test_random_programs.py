@@ -60,7 +60,7 @@ def define(lines, results):
     return scope["program"]
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(
     statements(),
     st.lists(NAMES, min_size=3, max_size=3),

@@ -273,11 +273,18 @@ class Scripter(Calls):
             # The call itself gets an output for each name, so that `a, b = x.chunk(2)` can join a subgraph.
             nodes[-1].several, nodes[-1].outputs = True, [Value() for _ in first.elts]
             value = tuple(nodes[-1].outputs)
-        is_fresh = not isinstance(syntax.value, ast.Name | ast.Attribute | ast.Subscript)
-        if type(value) in (list, dict) and is_fresh and is_data(value) and self._may_change(first, value):
-            value = self.builder.call(f"python.{type(value).__name__}", value)
+        value = self._made_real(first, syntax.value, value)
         for target in syntax.targets:
             self.assign(target, value)
+
+    def _made_real(self, target: ast.expr, syntax: ast.expr, value: Any) -> Any:
+        if isinstance(target, ast.Tuple) and isinstance(syntax, ast.Tuple) and type(value) is tuple:
+            is_pairwise = len(target.elts) == len(syntax.elts) == len(value)
+            return tuple(map(self._made_real, target.elts, syntax.elts, value)) if is_pairwise else value
+        is_new = not isinstance(syntax, ast.Name | ast.Attribute | ast.Subscript)
+        if type(value) in (list, dict) and is_new and is_data(value) and self._may_change(target, value):
+            return self.builder.call(f"python.{type(value).__name__}", value)
+        return value
 
     def _may_change(self, target: ast.expr, value: Any) -> bool:
         """Whether a new list or dictionary must exist at run time, or can stay a mere grouping of values."""

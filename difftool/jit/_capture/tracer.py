@@ -14,6 +14,7 @@ from typing import Any
 from ...autograd._function import FunctionOp
 from ...backends.generator import capture_streams, replayed_streams
 from ...core.modes import current, switched
+from ...core.node import Leaf
 from ...core.observer import Observer
 from ...core.op import Op, registry
 from ...core.source import OWN_FOLDERS, describe, explain, line_number, user_site
@@ -64,7 +65,7 @@ def outline(args: Sequence[Any]) -> list[Any]:
     """The arguments, with the dtype's name and the shape in place of each tensor."""
 
     def change(leaf: Any) -> Any:
-        return Example(leaf._array.dtype.name, leaf._array.shape) if isinstance(leaf, Tensor) else leaf
+        return Example(leaf.dtype.name, leaf._array.shape) if isinstance(leaf, Tensor) else leaf
 
     return list(map_leaves(change, plain(list(args))))
 
@@ -96,6 +97,10 @@ def _signature(function: Callable[..., Any], count: int) -> inspect.Signature:
     names = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
     names = names if len(names) == count else [f"input{position}" for position in range(count)]
     return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+
+
+def _is_variable(tensor: Tensor) -> bool:
+    return isinstance(tensor._node, Leaf) and tensor._node.tracked
 
 
 def _copy(leaf: Any) -> Any:
@@ -134,6 +139,8 @@ class _Tracer(Observer):
         self._outside: list[tuple[weakref.ref[Tensor], Tensor, Value | None]] = []
         """Each tensor that no op made, with a copy from when it was first seen."""
         self._before_write: Tensor | None = None
+        self._variables: set[Value] = set()
+        """The leaves that are known to require grad."""
         self._warned: set[Any] = set()
         for prefix, module in () if root is None else root.named_modules(prefix="self"):
             self._paths.setdefault(id(module), prefix)
@@ -167,6 +174,8 @@ class _Tracer(Observer):
         """From here on the graph gets the tensors in `thing` from `value`."""
         if isinstance(thing, Tensor):
             self._values[id(thing)] = thing, value
+            if _is_variable(thing):
+                self._variables.add(value)
         elif isinstance(thing, tuple | list | dict):
             for key, part in thing.items() if isinstance(thing, dict) else enumerate(thing):
                 self.bind(self.builder.call("operator.getitem", value, key), part)
@@ -180,7 +189,13 @@ class _Tracer(Observer):
             value = self.builder.attribute(path) if path else Value(tensor.label or "")
             self._values[id(tensor)] = tensor, value
             self._outside.append((weakref.ref(tensor), _copy(tensor).detach() if before is None else before, value))
-        return self._values[id(tensor)][1]
+            if _is_variable(tensor):
+                self._variables.add(value)
+        value = self._values[id(tensor)][1]
+        if _is_variable(tensor) and value not in self._variables:  # That is no op, so it shows only now.
+            self._variables.add(value)
+            self.builder.call("method.requires_grad_", value)
+        return value
 
     def settle_captured(self) -> None:
         """A tensor that outlives the call stays live. One that the function made from data is made anew each time."""
@@ -194,6 +209,8 @@ class _Tracer(Observer):
             else:
                 constants.append(Node("constant", "constant", outputs=[Value()], payload=before))
                 constants.append(Node("call", "method.clone", tuple(constants[-1].outputs), outputs=[value]))
+                if value in self._variables:
+                    constants.append(Node("call", "method.requires_grad_", (value,)))
         self.builder.block.nodes[:0] = constants
 
     def _is_mine(self, *within: str | None) -> bool:
