@@ -57,7 +57,7 @@ def test_folds_and_search_work_in_the_page_and_no_text_leaves_its_box(offline_pa
     page.get_by_role("searchbox").fill("0.bias")
     page.keyboard.press("Enter")
     expect(page.locator('.dt-box[data-key="0.bias"]')).to_have_class(re.compile("dt-selected"))
-    for lens in ("Values", "Gradients", "Memory"):
+    for lens in ("Values", "Gradients", "Memory", "Time"):
         page.get_by_role("button", name=lens, exact=True).click()
         overflowing = page.locator(".dt-box").evaluate_all(
             """boxes => boxes.flatMap(box => [...box.querySelectorAll("text")]

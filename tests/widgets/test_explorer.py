@@ -157,6 +157,19 @@ def test_the_boxes_of_the_memory_lens_add_up_to_the_plot_at_every_step():
     assert (notes["h"], notes["mul"], notes["loss"]) == ("consumed", "unavailable", "unreachable") and metric > 0
 
 
+def test_a_fold_takes_the_time_of_its_ops():
+    with dt.record() as recording:
+        long_loop(20).backward()
+    for node in recording.nodes:
+        node.seconds = None if node.op == "leaf" else 1e-4
+    for event in recording.events:
+        event.seconds = 2e-4 if event.kind == "backward" else None
+    explorer = dt.show(recording, lens="time")
+    assert box(explorer, "loop ×20")["time"] == {"rows": ["→ 4 ms", "← 8 ms"], "share": 1}
+    assert box(explorer, "mul")["time"]["share"] == 1 / 40 and box(explorer, "w")["time"] is None
+    assert "← 8 ms" in explorer._export("svg").decode()
+
+
 def test_recordings_are_compared_by_name():
     def run(mode):
         x = dt.randn(64, 64, requires_grad=True)

@@ -88,6 +88,9 @@ def draw(scene: Json, lens: str, step: int, quiz: bool) -> Drawing:
         width = max(width, 480)
         shapes += _plot(scene["curves"], width, height + 24)
         height += 150
+    elif lens == "time":
+        shapes.append(Text(0, height + 20, "→ forward   ← backward", 10.5, MUTED))
+        height += 18
     elif any("grad" in state for state in states):
         caption = "∂ gradient" + (
             "   ± its typical element" if any("heat" in box["value"] for box in scene["boxes"]) else ""
@@ -128,6 +131,10 @@ def _box(box: Json, state: Json, rows: list[str], lens: str) -> Iterator[Shape]:
         yield Text(x, y - 3, "! " + ", ".join(box["findings"]), 10.5, ALARM, True)
     baseline = y + header + 14
     if not state["made"]:
+        return
+    if lens == "time" and box["time"]:
+        yield from (Text(left, baseline + ROW * row, text, 12, INK) for row, text in enumerate(box["time"]["rows"]))
+        yield Rectangle(x, y + header, width * box["time"]["share"], 2.5, GRADIENT)
         return
     if lens == "memory" and len(rows) > 1:
         if not (box["op"] and box["tracked"]):

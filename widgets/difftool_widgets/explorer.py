@@ -24,7 +24,7 @@ from difftool_widgets.scene import Stage
 from difftool_widgets.svg import to_svg
 from difftool_widgets.wording import Json
 
-LENSES = ("values", "gradients", "memory")
+LENSES = ("values", "gradients", "memory", "time")
 FORMATS = ("svg", "png", "dot", "html")
 _LARGEST_STILL = (900, 700)
 _MOST_PIXELS = 40e6

@@ -10,12 +10,12 @@ from IPython.display import display
 
 import difftool
 
-_LENSES = ("values", "gradients", "memory")
+_LENSES = ("values", "gradients", "memory", "time")
 
 
 def register(shell: InteractiveShell) -> None:
     def graph(line: str, cell: str) -> None:
-        """Records the cell and shows it: `%%graph [values|gradients|memory] [quiz] [NAME]`.
+        """Records the cell and shows it: `%%graph [values|gradients|memory|time] [quiz] [NAME]`.
 
         With a NAME, the recording is kept in that variable. What was recorded shows even if the cell raises.
         """

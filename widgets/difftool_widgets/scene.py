@@ -103,11 +103,13 @@ class Stage:
         replay = timeline.Replay(view)
         stops = self._stops(view, replay, cards)
         live = self.recording.origin == "live"
+        times = timeline.times(view)
         marks = defaultdict(list)
         for finding in self.findings:
             marks[view.home[finding.node]].append(finding.kind)
         for position, (face, box, rect) in enumerate(zip(faces, view.boxes, layout.boxes)):
             face.update(x=round(rect.x, 1), y=round(rect.y, 1), findings=list(dict.fromkeys(marks[position])))
+            face["time"] = times[position]
             face["early"] = box.node.op == "leaf" or live or not self.recording.events
             if box.fold:
                 face["card"] = cards.of_fold(box.fold, box.members, box.leaves)

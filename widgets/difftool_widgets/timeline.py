@@ -43,6 +43,26 @@ def as_it_stands(view: View) -> list[Event]:
     return events
 
 
+def times(view: View) -> list[Json | None]:
+    """How long each box took in each direction, and its share of the slowest box's time. Leaves take none."""
+    backward: dict[int, float] = defaultdict(float)
+    for event in view.outline.recording.events:
+        if event.seconds:
+            backward[view.home[event.node]] += event.seconds
+    forward = [sum(node.seconds or 0 for node in box.members) for box in view.boxes]
+    totals = [seconds + backward[box] for box, seconds in enumerate(forward)]
+    slowest = max(totals, default=0)
+    return [
+        {
+            "rows": [f"{arrow} {wording.duration(part)}" if part else "" for arrow, part in zip("→←", parts)],
+            "share": round(total / slowest, 3),
+        }
+        if total
+        else None
+        for total, *parts in zip(totals, forward, (backward[box] for box in range(len(forward))))
+    ]
+
+
 @dataclass
 class _Holdings:
     """What one box keeps for backward."""

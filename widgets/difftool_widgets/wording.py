@@ -49,6 +49,17 @@ def size(count: float) -> str:
     return f"{count:.3g} TB"
 
 
+def duration(seconds: float) -> str:
+    """
+    >>> duration(2.5e-5), duration(0.01234), duration(3)
+    ('25 µs', '12.3 ms', '3 s')
+    """
+    for unit, scale in (("µs", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{round(seconds * scale, 1):.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

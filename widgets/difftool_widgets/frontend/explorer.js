@@ -199,7 +199,7 @@ export class Explorer {
     const hidden = (/** @type {string} */ key) => this.#hidden(key);
     Object.assign(this.element.dataset, { lens, phase: stop?.phase ?? "" });
     this.#graph.paint(scene, momentAt(scene, position), { lens, selected, stop, hidden });
-    this.#toolbar.show(lens, model.get("quiz"));
+    this.#toolbar.show(lens, model.get("quiz"), scene.boxes.some((box) => box.time));
     this.#sliders.show();
     this.#timeline.show(scene, position, model.get("_history"));
     this.#legend.replaceChildren(...legendFor(scene, lens));

@@ -100,6 +100,9 @@ function drawBox(box) {
  * @returns {{ style: string, text: string, heat?: string[] }[]} */
 function rowsOf(box, state, scene, focus) {
   if (!state.made) return [];
+  if (focus.lens === "time") {
+    return box.time?.rows.map((text) => ({ style: "", text })) ?? [{ style: "dt-muted", text: box.value.text }];
+  }
   if (focus.lens === "memory" && scene.rows.length > 1) {
     const note = { style: "dt-small", text: state.note ?? "" };
     if (!(box.op && box.tracked)) return [{ style: "dt-muted", text: box.value.text }, note];
@@ -156,6 +159,7 @@ export class Graph {
         "dt-flagged": box.findings.length,
       });
       element.style.setProperty("--dt-fullness", String(state.bytes ? 0.25 + (0.45 * state.bytes) / fullest : 0));
+      element.style.setProperty("--dt-slowness", String(box.time?.share ?? 0));
       paintMagnitude(element, focus.hidden(box.key) ? null : state.grad?.magnitude, scene);
       this.#writeRows(position, box, rowsOf(box, state, scene, focus));
     });

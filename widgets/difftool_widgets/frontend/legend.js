@@ -40,6 +40,9 @@ export function legendFor(scene, lens) {
       tensors && legendEntry("−", svg("svg", { width: 36, height: 9 }, heatMap(["012345678"], 36, 9)), "+"),
     ],
     gradients: [gradientScale(scene), legendEntry(swatch("zero"), "zero"), legendEntry(swatch("nan"), "NaN or inf"), typical],
+    time: any((box) => box.time)
+      ? [legendEntry("→ forward"), legendEntry("← backward"), legendEntry(swatch("slow"), "slower"), legendEntry("from this one run")]
+      : [legendEntry("Only a recording has times.")],
     memory: [
       legendEntry(swatch("saved"), "bytes saved for backward"),
       legendEntry(html("s", {}, "4 kB"), "released, and why"),

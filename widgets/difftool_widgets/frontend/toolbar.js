@@ -2,7 +2,7 @@
 import { button, html } from "./dom.js";
 
 /** @type {Lens[]} */
-export const LENSES = ["values", "gradients", "memory"];
+export const LENSES = ["values", "gradients", "memory", "time"];
 
 /** @typedef {{ choose(lens: Lens): void, toggleQuiz(): void, fit(): void, fullScreen(): void }} ToolbarActions */
 
@@ -50,10 +50,11 @@ export class Toolbar {
     );
   }
 
-  /** @param {Lens} lens @param {boolean} quiz */
-  show(lens, quiz) {
+  /** @param {Lens} lens @param {boolean} quiz @param {boolean} timed */
+  show(lens, quiz, timed) {
     this.#lenses.forEach((element, position) => {
       element.setAttribute("aria-pressed", String(LENSES[position] === lens));
+      element.hidden = LENSES[position] === "time" && !timed && lens !== "time";
     });
     this.#quiz.setAttribute("aria-pressed", String(quiz));
   }

@@ -1,6 +1,6 @@
 // The data that scene.py sends, and the little of a widget model that the explorer uses.
 
-type Lens = "values" | "gradients" | "memory";
+type Lens = "values" | "gradients" | "memory" | "time";
 type Row = "value" | "tangent" | "grad";
 type Measure = "live" | "saved" | "allocated";
 /** The decimal logarithm of a gradient's typical element. */
@@ -51,6 +51,8 @@ interface Box extends Place {
   early: boolean;
   value: Shown;
   tangent: Shown | null;
+  /** Forward and backward, and its share of the slowest box's time. Only a recording has it. */
+  time: { rows: string[]; share: number } | null;
   findings: string[];
   words: string[];
   card: Block[];
