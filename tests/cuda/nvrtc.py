@@ -1,0 +1,34 @@
+"""Compiles kernels with the real NVRTC, which needs no GPU and no driver."""
+
+import functools
+
+from difftool.backends.cuda.gpu import read_source
+
+ARCHITECTURES = ("sm_75", "sm_90")
+
+
+@functools.cache
+def load():
+    """NVRTC, or None if it is not installed."""
+    try:
+        from cupy_backends.cuda.libs import nvrtc
+
+        nvrtc.getVersion()
+    except (ImportError, RuntimeError):
+        return None
+    return nvrtc
+
+
+def compile_together(sources, architecture):
+    """Machine code for kernels that begin with the prelude. One compilation is far quicker than one for each."""
+    nvrtc, prelude = load(), read_source("prelude.cuh")
+    bodies = [source.removeprefix(prelude).replace('extern "C" ', "") for source in sources]
+    whole = prelude + "".join(f"namespace source{i} {{\n{body}}}\n" for i, body in enumerate(bodies))
+    program = nvrtc.createProgram(whole, "kernels.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [f"-arch={architecture}", "--std=c++17", "-ftz=true"])  # As CuPy does.
+        return nvrtc.getCUBIN(program)
+    except nvrtc.NVRTCError:
+        raise AssertionError(nvrtc.getProgramLog(program)) from None
+    finally:
+        nvrtc.destroyProgram(program)
