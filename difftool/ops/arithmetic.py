@@ -71,8 +71,7 @@ def _integer_power(xp: Namespace, x: Array, y: Array) -> Array:
 
 
 def _divisor(y: Array) -> Array:
-    # Only on the host: as in PyTorch, a GPU is not waited for.
-    if isinstance(y, np.ndarray) and not y.all():
+    if not y.all():
         raise ValueError("ZeroDivisionError: an integer was divided by zero")
     return y
 

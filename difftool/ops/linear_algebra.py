@@ -30,12 +30,9 @@ class SignAndLogarithm(NamedTuple):
     logabsdet: Tensor
 
 
-def _or_refuse(xp: Namespace, name: str, problem: str, function: Callable[..., Array], *arrays: Array) -> Array:
-    """NumPy raises for an unfit matrix, but CuPy only gives infinities and NaN."""
+def _or_refuse(name: str, problem: str, function: Callable[..., Array], *arrays: Array) -> Array:
     try:
-        result = function(*arrays)
-        if xp.library is np or xp.isfinite(result).all() or not all(xp.isfinite(each).all() for each in arrays):
-            return result
+        return function(*arrays)
     except np.linalg.LinAlgError:
         pass
     remedy = "If rounding is to blame, use .double(), or add a small multiple of eye(n)."
@@ -45,18 +42,18 @@ def _or_refuse(xp: Namespace, name: str, problem: str, function: Callable[..., A
 
 
 def _inverse(xp: Namespace, a: Array) -> Array:
-    return _or_refuse(xp, "inv", "is singular, so it has no inverse", xp.linalg.inv, a)
+    return _or_refuse("inv", "is singular, so it has no inverse", xp.linalg.inv, a)
 
 
 def _solve(xp: Namespace, a: Array, b: Array) -> Array:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # CuPy's `solve` does not broadcast.
     a, b = (xp.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
-    return _or_refuse(xp, "solve", "is singular, so there is no unique solution", xp.linalg.solve, a, b)
+    return _or_refuse("solve", "is singular, so there is no unique solution", xp.linalg.solve, a, b)
 
 
 def _cholesky(xp: Namespace, a: Array, upper: bool) -> Array:
     lower = a.swapaxes(-2, -1) if upper else a
-    factor = _or_refuse(xp, "cholesky", "is not positive definite", xp.linalg.cholesky, lower)
+    factor = _or_refuse("cholesky", "is not positive definite", xp.linalg.cholesky, lower)
     if xp.isnan(factor).any():
         raise LinAlgError(explain("cholesky", "the matrix holds NaN, so it is not positive definite"))
     return factor.swapaxes(-2, -1) if upper else factor

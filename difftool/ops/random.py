@@ -156,7 +156,7 @@ def _randperm(xp: Namespace, n: int, dtype: dtypes.dtype, device: Any, generator
 
 
 def _normal(xp: Namespace, mean: Array, std: Array, generator: Stream | None) -> Array:
-    if isinstance(std, np.ndarray) and not (std >= 0).all():  # A GPU is not waited for.
+    if isinstance(std, xp.ndarray) and not (std >= 0).all():
         raise ValueError("std cannot be negative")
     shape = np.broadcast_shapes(getattr(mean, "shape", ()), getattr(std, "shape", ()))
     dtype = mean.dtype if hasattr(mean, "dtype") else std.dtype
@@ -164,7 +164,7 @@ def _normal(xp: Namespace, mean: Array, std: Array, generator: Stream | None) ->
 
 
 def _bernoulli(xp: Namespace, p: Array, generator: Stream | None) -> Array:
-    if isinstance(p, np.ndarray) and not ((p >= 0) & (p <= 1)).all():
+    if isinstance(p, xp.ndarray) and not ((p >= 0) & (p <= 1)).all():
         raise ValueError("probabilities must lie between 0 and 1")
     return xp.copy(xp.asarray(_floats(xp, "random", p.shape, p.dtype, generator) < p), p.dtype)
 

@@ -15,12 +15,16 @@ from .layouts import layout
 Kind: TypeAlias = Any
 """What an operand is: the dtype of an array, or the class of a number, Python's or NumPy's."""
 
-C_TYPES = {
-    np.dtype(name): c_type
-    for name, c_type in {
-        **{"bool": "bool", "uint8": "unsigned char", "int8": "signed char", "int16": "short", "int32": "int"},
-        **{"int64": "long long", "float16": "float", "float32": "float", "float64": "double"},
-    }.items()
+C_TYPES: dict[np.dtype[Any], str] = {
+    np.dtype("bool"): "bool",
+    np.dtype("uint8"): "unsigned char",
+    np.dtype("int8"): "signed char",
+    np.dtype("int16"): "short",
+    np.dtype("int32"): "int",
+    np.dtype("int64"): "long long",
+    np.dtype("float16"): "float",
+    np.dtype("float32"): "float",
+    np.dtype("float64"): "double",
 }
 """Half floats are widened before a kernel sees them."""
 

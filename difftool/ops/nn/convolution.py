@@ -23,11 +23,15 @@ _Step: TypeAlias = Callable[..., "Tensor"]
 _COLUMN_BYTES = 4 * 1024**2
 """Unfolding multiplies an image's size by the kernel's, so only as many images are unfolded at once as fit in this."""
 
+_GPU_COLUMN_BYTES = 256 * 1024**2
+"""A GPU has no cache to stay within, and each batch costs it a launch for each cell of the window."""
+
 
 def _batches(xp: Namespace, images: Array, kernel: Shape, out_size: Shape) -> Iterator[tuple[slice, Array]]:
     """A few images at a time, with room for their columns: (image, channel, cell, *placement)."""
     shape = (images.shape[1], math.prod(kernel), *out_size)
-    step = max(1, min(len(images), _COLUMN_BYTES // max(1, math.prod(shape) * images.itemsize)))
+    room = _COLUMN_BYTES if xp.device.type == "cpu" else _GPU_COLUMN_BYTES
+    step = max(1, min(len(images), room // max(1, math.prod(shape) * images.itemsize)))
     columns = xp.zeros((step, *shape), images.dtype)  # The cells in the padding are never written.
     for start in range(0, len(images), step):
         yield slice(start, start + step), columns[: len(images) - start]
