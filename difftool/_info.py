@@ -18,6 +18,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It takes none."""
 
 
+def _gpus() -> dict[str, str]:
+    from .backends.cuda import runtime
+
+    try:
+        cuda = runtime.load_cupy().cuda.runtime
+    except runtime.Unavailable as error:
+        return {"cuda": f"not available: {error.reason}"}
+    driver, used = (
+        f"{each // 1000}.{each % 1000 // 10}" for each in (cuda.driverGetVersion(), cuda.runtimeGetVersion())
+    )
+    rows = {"cuda": f"runtime {used}, on a driver for up to {driver}"}
+    for index in range(cuda.getDeviceCount()):
+        gpu = runtime.properties(index)
+        memory = f"{gpu['totalGlobalMem'] / 1024**3:.1f} GiB"
+        rows[f"cuda:{index}"] = f"{gpu['name']}, compute capability {gpu['major']}.{gpu['minor']}, {memory}"
+    return rows
+
+
 def run(args: argparse.Namespace) -> int:
     from .backends.cpu.threads import get_num_threads
 
@@ -27,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
         "cpu": f"{platform.machine()}, {os.cpu_count()} cores, {get_num_threads()} threads in use",
         "dot": shutil.which("dot") or "not on PATH (pygraphviz lays out instead)",
     }
+    rows.update(_gpus())
     missing = []
     for package in _PACKAGES:
         try:

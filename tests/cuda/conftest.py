@@ -50,4 +50,4 @@ def every_kernel_that_ran_compiles_with_nvrtc():
     yield
     if shim.sources and nvrtc.load():
         for architecture in nvrtc.ARCHITECTURES:
-            assert nvrtc.compile_together(shim.sources, architecture)
+            assert nvrtc.compile_together(shim.sources, architecture, optimized=False)

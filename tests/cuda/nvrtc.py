@@ -19,14 +19,17 @@ def load():
     return nvrtc
 
 
-def compile_together(sources, architecture):
+def compile_together(sources, architecture, optimized=True):
     """Machine code for kernels that begin with the prelude. One compilation is far quicker than one for each."""
     nvrtc, prelude = load(), read_source("prelude.cuh")
     bodies = [source.removeprefix(prelude).replace('extern "C" ', "") for source in sources]
     whole = prelude + "".join(f"namespace source{i} {{\n{body}}}\n" for i, body in enumerate(bodies))
     program = nvrtc.createProgram(whole, "kernels.cu", [], [])
+    options = [f"-arch={architecture}", "--std=c++17", "-ftz=true"]  # CuPy's own.
+    if not optimized and nvrtc.getVersion() >= (13, 0):
+        options.append("-Ofc=max")
     try:
-        nvrtc.compileProgram(program, [f"-arch={architecture}", "--std=c++17", "-ftz=true"])  # As CuPy does.
+        nvrtc.compileProgram(program, options)
         return nvrtc.getCUBIN(program)
     except nvrtc.NVRTCError:
         raise AssertionError(nvrtc.getProgramLog(program)) from None

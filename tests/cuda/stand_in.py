@@ -57,7 +57,7 @@ TYPES = ["bool_", "float16", "float32", "float64", "int32", "int64"]
 
 # These launch nothing unless they have to copy, so any device may be current.
 _VIEWS = {"broadcast_to", "diagonal", "expand_dims", "flip", "moveaxis", "reshape", "squeeze", "swapaxes", "transpose"}
-_VIEWS |= {"view", "as_strided", "atleast_1d", "atleast_2d"}
+_VIEWS |= {"view", "atleast_1d", "atleast_2d"}
 _WAITING = {"argwhere", "nonzero", "bincount"}
 _MARGIN, _RUBBISH = 64, 0xFF
 
@@ -302,6 +302,12 @@ def _copyto(dst, src, **options):
     np.copyto(_operand(dst), _operand(src, is_memcpy), **{key: _operand(each) for key, each in options.items()})
 
 
+def _as_strided(x, shape, strides):
+    """CuPy's result shares the memory, but has no `base`."""
+    offset = x.data.ptr - x._memory.buffer.ctypes.data
+    return _array(np.ndarray(shape, x.dtype, x._memory.buffer, offset, strides), x._memory, x._index)
+
+
 def _where(condition, x, y):
     return np.where(condition.astype(bool), x, y)
 
@@ -361,6 +367,7 @@ def _make_cupy():
     plain = {"empty": _empty, "asarray": _asarray, "copyto": _copyto}
     plain["may_share_memory"] = lambda a, b: np.may_share_memory(a._values, b._values)
     plain["from_dlpack"] = lambda a: _array((held := a.__dlpack__(stream=1))._values[...], held._memory, held._index)
+    plain["lib.stride_tricks.as_strided"] = _as_strided
     own = {"where": _where, "take": lambda a, indices, axis: np.take(a, indices, axis, mode="wrap")}
     own |= {f"linalg.{name}": _unchecked(getattr(np.linalg, name)) for name in ("cholesky", "inv", "solve")}
     for path, parameters in FUNCTIONS.items():

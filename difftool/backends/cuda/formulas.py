@@ -32,6 +32,7 @@ def evaluate(
     xp: CudaNamespace, formula: Formula, operands: Sequence[Any], spare: Array | None = None
 ) -> tuple[Array, ...]:
     """See `Backend.evaluate`."""
+    operands = [float(each) if type(each) is int and not -(2**63) <= each < 2**63 else each for each in operands]
     return _planned(_Evaluation, formula, operands).run(xp, operands, spare)
 
 

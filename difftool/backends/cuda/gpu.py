@@ -7,7 +7,7 @@ from importlib import resources
 from typing import Any
 
 from ..pool import MIN_BYTES, switch
-from .runtime import OutOfMemoryError, cupy_for
+from .runtime import INSTALL, OutOfMemoryError, cupy_for
 
 
 @functools.cache
@@ -86,6 +86,9 @@ class Gpu:
         if allocating is not None:
             allocating.__exit__(None, None, None)
             self.device.__exit__(None, None, None)
+            # CuPy loads cuBLAS, NVRTC and the rest on first use.
+            if error and (isinstance(error, ImportError) or kind.__name__ == "DynamicLibNotFoundError"):
+                error.add_note(f"If one of CUDA's libraries is missing, run {INSTALL}.")
         if error is not None and isinstance(error, self.cupy.cuda.memory.OutOfMemoryError):
             raise OutOfMemoryError(
                 f"CUDA out of memory on cuda:{self.index}. {error}\nUse a smaller batch, evaluate under "

@@ -4,7 +4,7 @@ import importlib
 import warnings
 from typing import Any
 
-_INSTALL = 'pip install "difftool[cuda13]", or "difftool[cuda12]" if nvidia-smi shows CUDA 12'
+INSTALL = 'pip install "difftool[cuda13]", or "difftool[cuda12]" if nvidia-smi shows CUDA 12'
 _WITHOUT = 'To run with or without a GPU, write device = "cuda" if difftool.cuda.is_available() else "cpu".'
 _NO_DRIVER = 35  # cudaErrorInsufficientDriver
 
@@ -29,8 +29,8 @@ def load_cupy() -> Any:
             cupy = importlib.import_module("cupy")
     except ImportError as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            raise Unavailable(f"CuPy is not installed. Run {_INSTALL}.") from None
-        raise Unavailable(f"CuPy is installed but does not load. Uninstall it, then run {_INSTALL}.") from error
+            raise Unavailable(f"CuPy is not installed. Run {INSTALL}.") from None
+        raise Unavailable(f"CuPy is installed but does not load. Uninstall it, then run {INSTALL}.") from error
     try:
         if cupy.cuda.runtime.getDeviceCount():
             return cupy
