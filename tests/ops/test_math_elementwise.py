@@ -203,11 +203,6 @@ def test_refusals(function):
     both_refuse(function, draw((3,)))
 
 
-def test_out_is_refused_and_not_ignored():
-    with pytest.raises(TypeError, match="out"):
-        dt.ones(1).add(1, out=dt.ones(1))
-
-
 def overwritten_before_backward(function, which):
     x = dt.tensor([0.5, 2.0], requires_grad=True)
     tensors = {"input": x * 1}

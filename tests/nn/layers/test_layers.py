@@ -7,7 +7,6 @@ import pytest
 
 import difftool as dt
 from difftool import nn
-from difftool.nn import _layers
 from tests.harness import normal, uniform
 from tests.nn.against_torch import Constant, both_raise, twins, twins_agree
 
@@ -49,6 +48,7 @@ LAYERS = [
     Layer("AvgPool2d", 2, on=[IMAGES]),
     Layer("AvgPool2d", 3, 2, 1, True, False, 4, on=[IMAGES]),
     Layer("AdaptiveAvgPool1d", 4, on=[SEQUENCES]),
+    *(Layer("Upsample", scale_factor=2, on=[IMAGES]), Layer("Upsample", (3, 7), mode="bilinear", on=[IMAGES])),
     Layer("AdaptiveAvgPool2d", (None, 2), on=[IMAGES]),
     *(Layer("BatchNorm1d", 4), Layer("BatchNorm1d", 4, momentum=None), Layer("BatchNorm1d", 4, bias=False)),
     Layer("BatchNorm1d", 4, affine=False, track_running_stats=False, on=[SEQUENCES]),
@@ -81,7 +81,10 @@ def test_trains_evaluates_and_prints_as_pytorchs(layer):
     twins_agree([pickle.loads(pickle.dumps(copy.deepcopy(each))) for each in pair], *layer.inputs)
 
 
-@pytest.mark.parametrize("name", sorted(set(_layers.__all__) - {"RNN", "GRU", "LSTM"}))
+NAMES = {name for name in nn.__all__ if "._layers." in getattr(getattr(nn, name), "__module__", "")}
+
+
+@pytest.mark.parametrize("name", sorted(NAMES - {"RNN", "GRU", "LSTM"}))
 def test_takes_pytorchs_arguments(name, torch):
     for method in ("__init__", "forward"):
         ours, theirs = (
