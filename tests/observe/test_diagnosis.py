@@ -272,3 +272,23 @@ def test_an_update_by_hand_can_be_stale_too():
 def test_diagnose_wants_a_recording():
     with pytest.raises(TypeError, match=r"not Tensor.*dt\.record"):
         dt.diagnose(leaf(1.0))
+
+
+def test_findings_print_one_to_a_line():
+    model = dt.nn.Sequential(dt.nn.Linear(2, 2), dt.nn.Linear(2, 1))
+    with dt.record() as recording:
+        model[1](model[0](dt.ones(2)).detach()).sum().backward()
+    assert [line.partition(":")[0] for line in repr(dt.diagnose(recording)).splitlines()] == ["detached"] * 2
+
+
+def test_one_recorded_step_warns_of_gradients_from_before_it():
+    w = dt.tensor(1.0, requires_grad=True)
+    reports = []
+    for _ in range(2):
+        with dt.record() as recording:
+            (w * w).backward()
+            (w * w).backward()
+        assert dt.diagnose(recording) == []
+        reports.append(repr(dt.diagnose(recording)))
+    assert reports[0] == "No findings."
+    assert "`zero_grad()` is missing" in reports[1]

@@ -100,7 +100,8 @@ class GradientFlow(ipywidgets.VBox):  # type: ignore[misc]
     def _ipython_display_(self) -> None:
         self.refresh()
         self._pictured = self._state()
-        picture = display_with_picture(self, self._render("png"), repr(self), self._meaning())
+        text = f"GradientFlow({len(self._monitor.layers)} layers)"  # No count of steps: the picture may gain more.
+        picture = display_with_picture(self, self._render("png"), text, self._meaning())
         self._pictures = [*self._pictures[-3:], picture]
 
     def _settle(self) -> None:

@@ -4,8 +4,17 @@ from difftool.observe.diagnosis.dead import find_dead
 from difftool.observe.diagnosis.detached import find_detached
 from difftool.observe.diagnosis.nan import find_nan
 from difftool.observe.diagnosis.scale import find_bad_scale
-from difftool.observe.diagnosis.stale import find_stale
+from difftool.observe.diagnosis.stale import find_stale, starts_from_old_gradients
 from difftool.observe.recording import Finding, Recording
+
+
+class _Findings(list[Finding]):
+    """A list that reads as a report, and says what the recording could not show."""
+
+    caveat = ""
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(repr, self)] or ["No findings."]) + (self.caveat and f"\n{self.caveat}")
 
 
 def diagnose(recording: Recording) -> list[Finding]:
@@ -27,4 +36,10 @@ def diagnose(recording: Recording) -> list[Finding]:
         )
     recording.check_finished("show or diagnose")
     finders = (find_nan, find_bad_scale, find_dead, find_detached, find_stale)
-    return [finding for find in finders for finding in find(recording)]
+    findings = _Findings(finding for find in finders for finding in find(recording))
+    if not findings and starts_from_old_gradients(recording):
+        findings.caveat = (
+            "But backward added onto gradients from before the recording. Unless you meant to accumulate them, "
+            "`zero_grad()` is missing: record two steps to be sure."
+        )
+    return findings

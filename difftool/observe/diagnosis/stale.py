@@ -38,6 +38,16 @@ def find_stale(recording: Recording) -> Iterator[Finding]:
         yield _finding(recording, recording.events[min(unexplained)])
 
 
+def starts_from_old_gradients(recording: Recording) -> bool:
+    """Whether an update used those gradients is not in the recording, so this alone is no finding."""
+    originals = recording.originals()
+    first: dict[int, Event] = {}
+    for event in recording.events:
+        if event.kind == "accumulate" and event.edge is None:
+            first.setdefault(originals[event.node], event)
+    return any(event.previous is not None and norm_of(event.previous) != 0 for event in first.values())
+
+
 def _finding(recording: Recording, event: Event) -> Finding:
     where = "" if event.backward_pass is None else place_of(recording.passes[event.backward_pass])
     message = (

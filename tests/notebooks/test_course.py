@@ -1,0 +1,63 @@
+"""The lessons have one form. `difftool check` runs them."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+COURSE = Path(__file__).parents[2] / "notebooks"
+LESSONS = sorted(COURSE.glob("*.ipynb"))
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+
+
+def cells_of(lesson, kind):
+    cells = json.loads(lesson.read_text(encoding="utf-8"))["cells"]
+    return [cell | {"source": "".join(cell["source"])} for cell in cells if cell["cell_type"] == kind]
+
+
+def prose_of(lesson):
+    return "\n\n".join(cell["source"] for cell in cells_of(lesson, "markdown"))
+
+
+def links_in(text):
+    return re.findall(r"\]\((?!https:)([^)]+)\)", text)
+
+
+def test_the_contents_list_every_lesson_in_order():
+    assert links_in((COURSE / "README.md").read_text(encoding="utf-8")) == [lesson.name for lesson in LESSONS]
+
+
+@each_lesson
+def test_it_has_a_numbered_title_a_goal_a_toy_and_an_exercise(lesson):
+    prose = prose_of(lesson)
+    assert prose.startswith(f"# {int(lesson.name[:2])}. ")
+    for part in ("**Goal:**", "# Something to play with", "# Your turn"):
+        assert part in prose
+
+
+@each_lesson
+def test_it_leads_to_the_next_and_its_links_work_in_a_copy_of_the_course(lesson):
+    following = [*LESSONS, COURSE / "README.md"][LESSONS.index(lesson) + 1]
+    assert following.name in links_in(cells_of(lesson, "markdown")[-1]["source"])
+    for link in links_in(prose_of(lesson)):
+        assert ".." not in link and (COURSE / link).exists()
+
+
+@each_lesson
+def test_its_solutions_are_folded_and_checked(lesson):
+    solutions = [cell for cell in cells_of(lesson, "code") if "solution" in cell["metadata"].get("tags", ())]
+    assert solutions
+    for cell in solutions:
+        assert cell["metadata"]["jupyter"]["source_hidden"]
+        # A folded cell still shows its first line, which must not give the answer away.
+        assert cell["source"].startswith("# Solution (click to open)\n")
+        assert "\nassert " in cell["source"]
+
+
+@each_lesson
+def test_its_stored_outputs_are_small_and_name_no_folder(lesson):
+    outputs = [output for cell in cells_of(lesson, "code") for output in cell["outputs"]]
+    assert outputs
+    assert lesson.stat().st_size < 200_000
+    assert not re.search(r"[\s\"'(]/(tmp|home|root|Users|work|opt|usr|var)/|site-packages", json.dumps(outputs))
