@@ -20,6 +20,7 @@ from . import _lacking
 from ._version import __version__ as __version__
 from .backends import dtypes as _dtypes
 from .backends.devices import device as device
+from .backends.devices import get_default_device as get_default_device
 from .backends.devices import set_default_device as set_default_device
 from .backends.dtypes import dtype as dtype
 from .backends.dtypes import get_default_dtype as get_default_dtype
@@ -71,10 +72,11 @@ int64 = long = _dtypes.int64
 float16 = half = _dtypes.float16
 float32 = float = _dtypes.float32
 float64 = double = _dtypes.float64
+newaxis = None
 
 # All the rest loads on first use, so that importing difftool costs little more than importing NumPy.
 _PACKAGES = (
-    *("autograd", "bench", "cuda", "distributed", "func", "jit"),
+    *("accelerator", "autograd", "bench", "cuda", "distributed", "func", "jit"),
     *("linalg", "memory", "nn", "optim", "testing", "utils"),
 )
 _FORWARDS = {

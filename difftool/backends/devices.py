@@ -63,6 +63,11 @@ def backend_for(where: DeviceLike | None = None) -> Backend:
     return backends[key]
 
 
+def get_default_device() -> device:
+    """Where new tensors go."""
+    return _default
+
+
 def set_default_device(device: DeviceLike | None) -> None:
     """Choose where new tensors go. None is the CPU."""
     global _default

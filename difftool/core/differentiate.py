@@ -55,8 +55,9 @@ def grad(
     grad_outputs: Seeds = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    only_inputs: bool = True,
     allow_unused: bool | None = None,
+    *,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient of `outputs` with respect to each of `inputs`. Every `.grad` stays as it is.
@@ -66,6 +67,8 @@ def grad(
     >>> grad(x * x, x)
     (tensor(6.),)
     """
+    if not only_inputs:
+        raise ValueError(explain("grad", "only_inputs=False is not supported", "To fill .grad too, use backward."))
     if materialize_grads and allow_unused is False:
         raise ValueError(explain("grad", "materialize_grads=True needs allow_unused to be True or left out"))
     given = _as_list(inputs)

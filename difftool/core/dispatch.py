@@ -83,6 +83,8 @@ def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
         elif op.formula is not None:
             spare = spare_array(inputs, arrays, plan, mode) if donated else None
             computed = backend.evaluate(op.formula, arrays, spare)[0]
+            if computed.ndim > 1:
+                computed = _like_first_operand(computed, arrays, backend)
         else:
             computed = backend.run(op.kernel, op.forward, arrays, options)
     except (ValueError, TypeError, IndexError, OverflowError) as error:
@@ -221,6 +223,22 @@ def _place(op: Op, inputs: Sequence[Any], arrays: list[Any], options: dict[str, 
         if isinstance(operand, TensorBase) and operand._backend is not backend:
             arrays[position] = backend.receive(operand._array, operand._backend)
     return backend
+
+
+def _like_first_operand(result: Array, arrays: list[Any], backend: Backend) -> Array:
+    """Where layouts conflict, as in `x.T + y`, NumPy leans to row-major, and PyTorch follows the first."""
+    for array in arrays:
+        if getattr(array, "shape", None) == result.shape:
+            if array.flags.c_contiguous or 0 in array.strides or _memory_order(array) == _memory_order(result):
+                break
+            out = backend.xp.empty_like(array, result.dtype)
+            backend.xp.assign(out, result)
+            return out
+    return result
+
+
+def _memory_order(array: Array) -> list[int]:
+    return sorted((axis for axis, size in enumerate(array.shape) if size > 1), key=array.strides.__getitem__)
 
 
 def _compute_in_single_precision(op: Op, arrays: list[Any], options: dict[str, Any], backend: Backend) -> Any:

@@ -92,7 +92,7 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
         if y._node is not None and y._node.tracked and mode.grad:
             kind += 2
         y = y._array
-        if y.dtype is not dtype:
+        if y.dtype is not dtype or (len(shape) > 1 and not a.flags.c_contiguous):
             return None
         if y.shape != shape:
             size, shape = size * y.size, None

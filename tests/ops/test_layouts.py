@@ -13,6 +13,11 @@ PICKS = {
         name: lambda x, name=name: getattr(x, name)(1) for name in ["sum", "mean", "prod", "amax", "amin", "any", "all"]
     },
     **{name: lambda x, name=name: getattr(x, name)(1) for name in ["var", "logsumexp", "argmax", "softmax"]},
+    "first operand": lambda x: x + x.contiguous(),
+    "first operand, not a view": lambda x: x * 2 > x.contiguous(),
+    "second operand": lambda x: x.contiguous() * x,
+    "with a statistic": lambda x: x / x.sum(1, keepdim=True),
+    "condition": lambda x: x.contiguous().where(x > 0, 0),
     "rows": lambda x: x[[2, 0]],
     "columns": lambda x: x[:, [2, 0]],
     "last": lambda x: x[..., [[2, 0], [1, 1]]],
