@@ -18,7 +18,7 @@ class _NanWatch(Observer):
     def contributed(self, walk: Walk, node: OpNode, position: int, contribution: Any) -> None:
         if isinstance(contribution, Pieces):
             return
-        if node.inputs[position].backend.xp.isnan(walk.array(contribution)).any():
+        if (xp := node.inputs[position].backend.xp).any(xp.isnan(walk.array(contribution))):
             problem = (
                 f"Function '{node.name()}' returned nan values in its {position}th output, the gradient of its input "
                 f"{node.op.input_name(position)!r}.\n  The forward call was at {describe(node.site)}"

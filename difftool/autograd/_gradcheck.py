@@ -174,7 +174,7 @@ class _Check:
         xp, array = tensor._backend.xp, export(tensor)
         original = xp.copy(array)
         try:
-            xp.assign(array, original + _like(tensor, step)._array)
+            xp.assign(array, xp.add(original, _like(tensor, step)._array))
             results = self.call(self.args)
             return [y.project(results[y.position]) for y in self.outputs]
         finally:

@@ -1,5 +1,6 @@
 """What a device must do. This class is also the plain reference: `cpu` and `cuda` override it with tuned kernels."""
 
+import contextlib
 import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -66,6 +67,10 @@ class Backend:
         results = tuple(self.xp.copy(each) if any(each is old for old in destinations) else each for each in results)
         for destination, result in zip(destinations, results, strict=True):
             quiet.copy().run(self.xp.assign, destination, result)
+
+    def selected(self) -> contextlib.AbstractContextManager[Any]:
+        """A block in which arrays' own methods and operators run on this device. `run` and `xp` see to it already."""
+        return contextlib.nullcontext()
 
     def from_host(self, array: Array) -> Array:
         """A NumPy array as an array of this device. The two may share memory."""

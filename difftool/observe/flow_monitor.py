@@ -147,7 +147,8 @@ class _ActivationProbe(Observer):
             if inside is None:
                 return
             name = inside or op.name
-        self.shares[name] = idle_share(node.backend.xp, op.name, array)
+        with node.backend.selected():
+            self.shares[name] = idle_share(node.backend.xp, op.name, array)
 
     def _path(self, scope: Scope | None) -> str | None:
         """That of the innermost call that is of the module or of a part of it."""
@@ -166,7 +167,8 @@ def _norm(backend: Backend, array: Array) -> Any:
         squares = float(np.vdot(flat, flat))
         if 1e-24 < squares < 1e30:  # Otherwise single precision may have lost them.
             return math.sqrt(squares)
-    return backend.xp.sqrt(backend.xp.square(array.astype(np.float64)).sum())
+    with backend.selected():
+        return backend.xp.sqrt(backend.xp.square(array.astype(np.float64)).sum())
 
 
 def _sample_layers(arrays: list[tuple[str, Backend, Array]]) -> dict[str, Any]:
@@ -179,5 +181,6 @@ def _sample_layers(arrays: list[tuple[str, Backend, Array]]) -> dict[str, Any]:
         stride = sizes[layer] // MOST_SAMPLED or 1
         while array.size and math.gcd(stride, array.size) > 1:  # Or it would visit only some columns.
             stride += 1
-        parts.setdefault(layer, []).append(backend.to_host(array.reshape(-1)[::stride]))
+        with backend.selected():
+            parts.setdefault(layer, []).append(backend.to_host(array.reshape(-1)[::stride]))
     return {layer: np.concatenate(each, dtype=np.float64) for layer, each in parts.items()}

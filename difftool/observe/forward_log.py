@@ -54,7 +54,8 @@ class ForwardLog:
             self._previews += 1
         if backend.is_host:
             return summarize(array, self._previews <= MOST_PREVIEWS)
-        value = summarize_later(backend.xp, array, self._previews <= MOST_PREVIEWS)
+        with backend.selected():
+            value = summarize_later(backend.xp, array, self._previews <= MOST_PREVIEWS)
         if isinstance(value, Deferred):
             self._deferred.append(value)
         return value
@@ -122,7 +123,8 @@ class ForwardLog:
             if node is not None and op.derivatives and node.backend.is_host:
                 self._note_local_derivatives(node, inputs, results[0]._array)
             if op.name in ACTIVATIONS and results[0]._array.size > 1:
-                share = idle_share(results[0]._backend.xp, op.name, results[0]._array)
+                with results[0]._backend.selected():
+                    share = idle_share(results[0]._backend.xp, op.name, results[0]._array)
                 record.idle = float(share) if results[0]._backend.is_host else self.value(share, results[0]._backend)
             return [record]
         self._create(record, node)

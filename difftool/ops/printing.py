@@ -93,7 +93,8 @@ def _edges(tensor: Tensor) -> tuple[Array, list[bool]]:
     for dim, size in enumerate(array.shape):
         if cut[dim]:
             kept = tensor._backend.from_host(np.array([*range(edge), *range(size - edge, size)], np.int64))
-            array = array[(slice(None),) * dim + (kept,)]
+            with tensor._backend.selected():
+                array = array[(slice(None),) * dim + (kept,)]
     return tensor._backend.to_host(array), cut
 
 

@@ -194,4 +194,5 @@ def _require_same_shape(name: str, input: Tensor, target: Tensor, **weights: Ten
 
 def _are_probabilities(values: Tensor) -> bool:
     array = values._array  # Read directly, so that the check does not appear in recordings.
-    return not array.size or bool(array.min() >= 0 and array.max() <= 1)
+    with values._backend.selected():
+        return not array.size or bool(array.min() >= 0 and array.max() <= 1)
