@@ -15,14 +15,15 @@ from ..core.donation import is_spent
 from ..core.node import OpNode
 from ..core.source import OWN_FOLDERS
 from ..core.tensor import TensorBase
+from ..observe.recording import Recording
 from ..observe.variables import local_variables
 
 MAX_OBJECTS = 500_000
 """The search stops after this many containers and objects."""
 
-_DEAD_ENDS = (str, bytes, int, float, type(None), type, ModuleType, CodeType)
+_DEAD_ENDS = (str, bytes, int, float, type(None), type, ModuleType, CodeType, Recording)
 # These lead to the whole interpreter. The parts of them that hold a user's results are roots of their own.
-_MACHINERY = ("IPython", "ipykernel", "zmq", "tornado", "asyncio", "logging", "_pytest", "pluggy", "matplotlib")
+_MACHINERY = ("IPython", "ipykernel", "zmq", "tornado", "_pytest", "pluggy", "matplotlib", "difftool_widgets")
 _OUTPUT_NAME = re.compile(r"_{1,3}|_\d+")
 
 

@@ -41,10 +41,17 @@ def _describe(graph: list[OpNode]) -> list[str]:
     states = "".join(f", {count:,} {reason}" for reason, count in sorted(freed.items()))
     by_line: dict[tuple[str, str], list[OpNode]] = defaultdict(list)
     places = {site: describe(site) for site in {node.site for node in graph if node.saved}}
-    for node in graph:
+    for node in sorted(graph, key=lambda node: node.id):
         if node.saved:
             by_line[node.op.name, places[node.site]].append(node)
-    largest = sorted(((_saved(nodes), len(nodes), *key) for key, nodes in by_line.items()), reverse=True)[:3]
+    rows, charged = [], set()
+    for key, nodes in by_line.items():
+        # An array that two lines save is charged to the first, so that the rows add up.
+        arrays = [(array, on) for array, on in saved_arrays(nodes) if id(on.owner(array)) not in charged]
+        charged.update(id(on.owner(array)) for array, on in arrays)
+        if arrays:
+            rows.append((total_bytes(arrays), len(nodes), *key))
+    largest = sorted(rows, reverse=True)[:3]
     return [
         f"  {counted(count_ops(graph), 'node')} saving {amount(_saved(graph))}{states}",
         *(f"  {amount(size):>8}  {op}{f' ×{count:,}' * (count > 1)}, {place}" for size, count, op, place in largest),

@@ -21,7 +21,7 @@ def outcome(op, operands):
         result = dt.enable_grad()(apply)(op, *inputs)  # From inside difftool, like a public function.
     except (RuntimeError, TypeError) as error:
         return type(error)
-    seen = [result.dtype, result.shape, result._array.tobytes(), result.requires_grad]
+    seen = [result.dtype, result.shape, repr(result.tolist()), result.requires_grad]
     if node := result.grad_fn:
         assert all(hasattr(node, name) for name in (*Node.__slots__[:-1], *OpNode.__slots__))
         seen += [node.op, node.depth, node.shape, node.dtype, node.site, repr((node.value, node.numbers))]
