@@ -41,7 +41,7 @@ class _Script(Program):
 
 
 class Trace(Program):
-    """A trace holds the dtypes and ranks of its example, and any size that Python read. Others get a trace of their own."""
+    """It holds the dtypes and ranks of its example, and any size that Python read. Others get a trace of their own."""
 
     def __init__(self, capture: Capture, again: Callable[[Any, Sequence[Any]], Capture] | None = None) -> None:
         super().__init__(capture)
@@ -133,7 +133,7 @@ class ScriptFunction(_Compiled):
 
 
 class ScriptModule(_Compiled, Module):
-    """A scripted, traced or loaded module. It shares its parameters and buffers with the module that it was made from."""
+    """A scripted, traced or loaded module. It shares its parameters and buffers with its original."""
 
     _is_compiled = True
 
@@ -141,14 +141,11 @@ class ScriptModule(_Compiled, Module):
         return _call(self._program, self, args, kwargs)
 
 
-@functools.cache
 def compiled_class(original: type[Module]) -> type[ScriptModule]:
     """A subclass of the original, so that its other methods go on working."""
-    return (
-        ScriptModule
-        if original is Module
-        else type(original.__name__, (ScriptModule, original), {"_is_compiled": True})
-    )
+    if original is Module:
+        return ScriptModule
+    return type(original.__name__, (ScriptModule, original), {"_is_compiled": True})
 
 
 def _compiled_copy(module: Module, program: Callable[[Module], Program]) -> ScriptModule:

@@ -16,10 +16,7 @@ from ..core.tensor import TensorBase
 from ..nn import Module
 from ..ops.tensor import Tensor
 
-OPERATORS = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@"},
-    **{"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"},
-}
+OPERATORS = ("add", "sub", "mul", "div", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift")
 _PYTHON_NAMES = {"div": "truediv", "and": "and_", "or": "or_", "not": "not_", "is": "is_"}
 _OTHER_OPERATORS = "eq ne lt le gt ge is is_not neg pos invert not contains getitem setitem"
 _BUILTINS = (
@@ -116,8 +113,12 @@ def functions() -> dict[str, Callable[..., Any]]:
             f"operator.{name}_": getattr(operator, "i" + _PYTHON_NAMES.get(name, name).rstrip("_"))
             for name in OPERATORS
         },
-        **{"effect.print": print, "effect.raise": _raise, "effect.is_grad_enabled": is_grad_enabled},
-        **{"python.text": _text, "jit.snapshot": _snapshot, "jit.layer": _layer},
+        "effect.print": print,
+        "effect.raise": _raise,
+        "effect.is_grad_enabled": is_grad_enabled,
+        "python.text": _text,
+        "jit.snapshot": _snapshot,
+        "jit.layer": _layer,
     }
 
 

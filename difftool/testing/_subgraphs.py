@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 
@@ -59,7 +60,8 @@ def _whereabouts(graph: Any, op: str) -> list[str]:
             places.append("in a graph that has not been optimized: use graph_for")
         elif node.steps is None:
             places.append(
-                f"outside ({node.source}), as it cannot join one: it writes, is random or opaque, has no derivative, converts its operands or depends on sizes"
+                f"outside ({node.source}), as it cannot join one: it writes, is random or opaque, "
+                "has no derivative, converts its operands or depends on sizes"
             )
         elif node.source in inlined:
             places.append(
@@ -72,7 +74,7 @@ def _whereabouts(graph: Any, op: str) -> list[str]:
     stages = list(graph.stages.items())
     places += [
         f"{lost} removed by the pass {name!r}"
-        for (_, before), (name, after) in zip(stages, stages[1:])
+        for (_, before), (name, after) in pairwise(stages)
         if (lost := _count(before, op) - _count(after, op)) > 0
     ]
     return places or ["not in the graph at all"]

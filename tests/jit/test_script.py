@@ -58,7 +58,7 @@ def lists(x, n):
     for position, row in enumerate(x):
         outs.append(row * position)
     table["last"] = outs[-1]
-    pairs = [a * b for a, b in zip(outs, outs[1:]) if n != 1]
+    pairs = [a * b for a, b in zip(outs, reversed(outs)) if n != 1]
     return dt.stack(outs + pairs), table["first"] + table["last"], sum(x * k for k in (1, 2))
 
 
@@ -194,6 +194,10 @@ def with_global_list(x, seen=[]):  # noqa: B006
 
 def with_recursion(x):
     return x if x.sum() < 1 else with_recursion(x / 2)  # refused
+
+
+def with_out(x):
+    return dt.sin(x, out=x)  # refused
 
 
 def with_unknown_name(x):

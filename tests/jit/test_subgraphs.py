@@ -246,6 +246,17 @@ def test_broadcast_gradients_follow_the_shapes_of_each_call():
         assert_like_eager(function, *tensors(*shapes), compiled=compiled)
 
 
+def test_replayed_rules_follow_the_shapes_and_data_of_each_call():
+    def function(x, w):
+        left, _ = (x @ w.t()).chunk(2, 1)
+        return dt.cat([left, x], 1).mean(0) * dt.nn.functional.linear(x, w).sum()
+
+    compiled = dt.jit.script(function)
+    for turn, rows in enumerate([2, 3, 2, *range(1, 12), 3]):
+        x, w = tensors((rows, 3), (4, 3))
+        assert_like_eager(function, x + turn, w, compiled=compiled, order=1)
+
+
 def test_forward_mode_and_checkpointing_run_the_ops_one_by_one():
     function, x = chain(5), X.detach()
     want = dt.autograd.grad(function(X).sum(), X)[0]

@@ -27,8 +27,9 @@ def titles(view):
 @pytest.mark.parametrize("size", [3, 40_000])
 def test_every_stage_and_view_can_be_drawn(size):
     view = explorer(size, inlining=False)
-    for view.stage in view.stages:
-        for view.view in ("program", "forward", "backward"):
+    for stage in view.stages:
+        for half in ("program", "forward", "backward"):
+            view.stage, view.view = stage, half
             assert titles(view) and view._scene["view"] in view._scene["views"]
     assert ("kernel_backward" if size > 3 else "tanh_backward") in [
         title for view.subgraph in range(len(view.graph.subgraphs)) for title in titles(view)

@@ -134,8 +134,13 @@ class JitExplorer(anywidget.AnyWidget):
             message = "This graph is too large to draw. print(graph) shows all of it as text."
             scene = {"width": 0, "height": 0, "boxes": [], "frames": [], "links": [], "message": message}
         self._scene = scene | {
-            **{"caption": caption, "card": card, "stages": self._stages, "views": list(views), "view": view},
-            **{"groups": list(groups.values()), "switch": self._given.with_inlining is not None},
+            "caption": caption,
+            "card": card,
+            "stages": self._stages,
+            "views": list(views),
+            "view": view,
+            "groups": list(groups.values()),
+            "switch": self._given.with_inlining is not None,
         }
 
     def _overview(self, graph: Graph) -> list[Json]:

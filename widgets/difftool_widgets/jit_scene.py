@@ -3,7 +3,6 @@
 import ast
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from difftool.jit._ir import Block, Graph, Node, Subgraph, Value, values_in
 from difftool.jit._printing import Names, block_lines, group_names, kind_text, node_text
@@ -181,13 +180,13 @@ def draw(scene: Json, caption: str) -> Drawing:
     for link in scene["links"]:
         shapes += [Stroke(link["points"], LINE, 1.3, not link["tracked"]), Polygon(link["arrow"], LINE)]
     for box in scene["boxes"]:
-        place: Any = box["x"], box["y"], box["width"], box["height"]
+        x, y, width, height = box["x"], box["y"], box["width"], box["height"]
         shapes += [
-            Rectangle(*place, PAPER, None, 6),
-            Rectangle(*place[:3], HEADER, _TINTS[box["kind"]], None, 6),
-            Rectangle(*place, None, LINE, 6, not box["tracked"]),
-            Text(box["x"] + PADDING, box["y"] + 15, box["title"], 13, INK),
-            Text(box["x"] + PADDING, box["y"] + HEADER + 12, box["line"], 10.5, MUTED),
+            Rectangle(x, y, width, height, PAPER, None, 6),
+            Rectangle(x, y, width, HEADER, _TINTS[box["kind"]], None, 6),
+            Rectangle(x, y, width, height, None, LINE, 6, not box["tracked"]),
+            Text(x + PADDING, y + 15, box["title"], 13, INK),
+            Text(x + PADDING, y + HEADER + 12, box["line"], 10.5, MUTED),
         ]
     shapes.append(Text(0, scene["height"] + 20, caption, 10.5, MUTED))
     width = max(scene["width"], round(10.5 * LETTER * columns(caption)))

@@ -25,7 +25,7 @@ class Capture:
     graph: Graph
     signature: inspect.Signature
     paths: list[str]
-    """The inputs after the arguments: `self.layer.weight` is read from the module on each call, `held.h0` from `held`."""
+    """The inputs after the arguments: `self.layer.weight` is read from the module, `held.h0` from `held`."""
     held: SimpleNamespace
     """Tensors and modules that the code found in global variables or closures."""
     assumed: dict[str, Any] = field(default_factory=dict)

@@ -38,7 +38,8 @@ class Calls(Expressions):
             function = self.attribute(self.visit(syntax.func.value), syntax.func.attr)
         else:
             function = self.visit(syntax.func)
-        args, options = self.elements(syntax.args), {}
+        args = self.elements(syntax.args)
+        options: dict[str, Any] = {}
         for keyword in syntax.keywords:
             more = {keyword.arg: self.visit(keyword.value)} if keyword.arg else self.visit(keyword.value)
             if not isinstance(more, dict):
@@ -71,6 +72,8 @@ class Calls(Expressions):
         if (found := self._special(function, args, options)) is not NotImplemented:
             return found
         if target := target_of(function):
+            if options.get("out") is not None:
+                raise self.error("a script cannot pass `out=`", "Use the result, or write it with .copy_(...).")
             return self.apply(target, *(map(self.contents, args) if target.startswith("python.") else args), **options)
         if hasattr(function, "_program"):  # It has been scripted or traced already.
             return self.copy_in(function._program.capture, None, args, options)
@@ -213,14 +216,15 @@ class Calls(Expressions):
             return list(self.now(function, *map(self.contents, args), **options))
         if function is builtins.sum and values_in(subject):  # As additions, which can join a subgraph.
             total = args[1] if len(args) > 1 else options.get("start", 0)
-            for each in subject:
+            for each in args[0]:
                 total = self.apply("operator.add", total, each)
             return total
         return NotImplemented
 
 
 _TAKE_SIZES = frozenset(
-    "view reshape expand permute repeat zeros ones empty rand randn new_zeros new_ones new_empty".split()
+    {"view", "reshape", "expand", "permute", "repeat", "new_zeros", "new_ones", "new_empty"}
+    | {"zeros", "ones", "empty", "rand", "randn"}
 )
 """These take their sizes one by one or as a sequence, so `f(*sizes)` is `f(sizes)`."""
 
@@ -236,7 +240,7 @@ def _is_custom_op(function: Any) -> bool:
 
 def _signature(nested: Nested) -> inspect.Signature:
     arguments, kinds = nested.definition.args, inspect.Parameter
-    groups = [
+    groups: list[tuple[Any, Sequence[ast.arg | None]]] = [
         (kinds.POSITIONAL_ONLY, arguments.posonlyargs),
         (kinds.POSITIONAL_OR_KEYWORD, arguments.args),
         (kinds.VAR_POSITIONAL, [arguments.vararg]),

@@ -20,19 +20,25 @@ from .builder import Builder, Located, is_data
 from .frames import Frame, Member, Method, Nested, Unusable, assigned_names, merge_values
 from .source import Definition, ScriptError, error_at, source_at
 
-BINARY = dict(
-    zip(
-        (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.MatMult)
-        + (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift),
-        OPERATORS,
-    )
+_BINARY_SYNTAX = (
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.MatMult),
+    *(ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift),
 )
+BINARY = dict(zip(_BINARY_SYNTAX, OPERATORS))
 _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not"}
 _COMPARISONS = {
-    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
-    **{ast.Is: "is", ast.IsNot: "is_not"},
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Is: "is",
+    ast.IsNot: "is_not",
 }
 _SEQUENCES, _MAPPINGS = (Sequential, ModuleList, ParameterList), (ModuleDict, ParameterDict)
+_ON_STRUCTURE = {f"operator.{name}" for name in ("add", "mul", "is", "is_not", "not")} | {"python.bool"}
+"""These do not look inside a tuple or a list, so it may hold values that are not known yet."""
 USE_IGNORE = "Move it into a function that is marked @difftool.jit.ignore."
 
 
@@ -81,15 +87,18 @@ class Expressions:
         return tree
 
     def apply(self, target: str, *args: Any, **options: Any) -> Any:
-        is_constant = not values_in((args, options))
+        elif target in _ON_STRUCTURE:
         only_structure = target in ("python.len", "python.tuple", "python.list") and not isinstance(
             args and args[0], Value
         )
         if target == "operator.getitem":
             only_structure = not isinstance(args[0], Value) and not values_in(args[1])
-        elif target in ("operator.add", "operator.mul"):
-            only_structure = not any(isinstance(each, Value) for each in args)
-        elif target in ("operator.is", "operator.is_not", "operator.not", "python.bool"):
+        elif target in ("operator.add", "operator.mul") or target in (
+            "operator.is",
+            "operator.is_not",
+            "operator.not",
+            "python.bool",
+        ):
             only_structure = not any(isinstance(each, Value) for each in args)
         if (is_constant or only_structure) and is_plain_python(target):
             return self.now(resolve(target), *args, **options)

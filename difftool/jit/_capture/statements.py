@@ -288,7 +288,7 @@ class Scripter(Calls):
 
     def _may_change(self, target: ast.expr, value: Any) -> bool:
         """Whether a new list or dictionary must exist at run time, or can stay a mere grouping of values."""
-        changed = []
+        changed: list[ast.expr] = []
         for part in ast.walk(self.frame.definition):
             if isinstance(part, ast.AugAssign):
                 changed.append(part.target)

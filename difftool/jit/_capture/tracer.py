@@ -46,8 +46,9 @@ def capture_trace(
         tracer.bind(value, argument)
     with tracer.undoing(), tracer.watching():
         returned = plain(function(*given))
-        result = tracer.known(returned)
-        expected = [_copy(each).detach() for each in leaves(returned) if isinstance(each, Tensor)]
+        with switched(within="function"):
+            result = tracer.known(returned)
+            expected = [_copy(each).detach() for each in leaves(returned) if isinstance(each, Tensor)]
     if not is_data(result):
         problem = f"the function returned a {type(next(each for each in leaves(result) if not is_data(each))).__name__}"
         raise TypeError(explain("trace", problem, "Return tensors, alone or in tuples, lists and dictionaries."))
@@ -118,7 +119,8 @@ def _check(capture: Capture, root: Module | None, args: Sequence[Any], expected:
         same = all(a.shape == b.shape and bool(((a == b) | (a != a)).all()) for a, b in zip(found, expected))
     if not same:
         _warn(
-            "run again on the example, the trace gives another result than the function did. Some of the function's state is hidden from it."
+            "run again on the example, the trace gives another result than the function did. "
+            "Some of the function's state is hidden from it."
         )
 
 

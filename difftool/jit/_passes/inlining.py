@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._ir import Block
+from .._ir import Block, Node
 
 FEWEST_OPS = 5
 
@@ -34,7 +34,7 @@ def disable_autodiff_subgraph_inlining(enabled: bool = True) -> Iterator[None]:
 
 def inline_small_subgraphs(body: Block, inlining: bool) -> Block:
     for block in body.nested() if inlining else ():
-        nodes = []
+        nodes: list[Node] = []
         for node in block.nodes:
             is_small = node.form == "group" and len(node.payload.ops) < FEWEST_OPS and not node.payload.kernels
             nodes += node.payload.calls.nodes if is_small else [node]

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...core.observer import Observer
 from ...core.op import Op, registry
-from .._ir import Node, Value
+from .._ir import Node, Source, Value
 from .._stand_ins import kind_of
 from .._targets import is_tensor
 
-_SIZE_FREE = frozenset(
-    """matmul mm mv dot outer linear sum mean var std amax amin cumsum softmax log_softmax logsumexp cat concat stack
-    unbind chunk split meshgrid to float double clone transpose permute t T mT unsqueeze flatten reshape view
-    expand getitem dropout""".split()
-)
-"""Besides the element-wise ones, the functions whose ops and options depend on their inputs' kinds but not their sizes."""
+_SIZE_FREE = {
+    *("matmul", "mm", "mv", "dot", "outer", "linear", "softmax", "log_softmax", "logsumexp", "dropout"),
+    *("sum", "mean", "var", "std", "amax", "amin", "cumsum", "to", "float", "double", "clone"),
+    *("cat", "concat", "stack", "unbind", "chunk", "split", "meshgrid", "getitem"),
+    *("transpose", "permute", "t", "T", "mT", "unsqueeze", "flatten", "reshape", "view", "expand"),
+}
+"""Besides the element-wise ones, the functions whose ops and options do not depend on their inputs' sizes."""
 
 
 class Ran(NamedTuple):
@@ -25,10 +28,31 @@ class Ran(NamedTuple):
     results: Sequence[Any]
 
 
+class Watcher(Observer):
+    """Notes what this thread does."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+        self.ran: list[Ran] = []
+        self.written: list[Any] = []
+        self.read_data = False
+
+    def op_finished(self, op: Op, inputs: Sequence[Any], options: dict[str, Any], results: Sequence[Any]) -> None:
+        if threading.get_ident() == self._thread:
+            self.ran.append(Ran(op, inputs, options, results))
+
+    def wrote(self, op: Op, target: Any, operands: Sequence[Any], options: dict[str, Any]) -> None:
+        if threading.get_ident() == self._thread:
+            self.written.append(target)
+
+    def read_out(self, tensor: Any, how: str) -> None:
+        self.read_data |= threading.get_ident() == self._thread
+
+
 def lower(node: Node, given: Mapping[Value, Any], ran: Sequence[Ran], results: Sequence[Any]) -> bool:
     """Fill `node.steps` from the ops that ran when it was called on `given`, if they can all be in a subgraph."""
     is_elementwise = bool(ran) and all(each.op.formula for each in ran)
-    if not (node.form == "op" or is_elementwise or node.name in _SIZE_FREE) or not all(map(_can_join, ran)):
+    if not (node.form == "op" or is_elementwise or node.name in _SIZE_FREE) or not all(map(can_join, ran)):
         return False
     if not results or not all(map(is_tensor, results)) or node.target.startswith("python."):
         return False
@@ -40,15 +64,8 @@ def lower(node: Node, given: Mapping[Value, Any], ran: Sequence[Ran], results: S
     outputs = {id(result): value for value, result in zip(node.outputs, results)}
     if len(outputs) < len(results) or (ran and not values.keys().isdisjoint(outputs)):
         return False
-    steps = []
-    for op, inputs, options, made in ran:
-        if any(is_tensor(each) and id(each) not in values for each in inputs):
-            return False
-        args = tuple(values.get(id(each), each) for each in inputs)
-        values.update({id(each): outputs.get(id(each)) or Value(kind=kind_of(each)) for each in made})
-        several = op.several or bool(op.residuals)
-        made_values = [values[id(each)] for each in made]
-        steps.append(Node("op", op.key, args, dict(options), made_values, several, source=node.source))
+    if (steps := as_steps(ran, values, outputs, node.source)) is None:
+        return False
     if not values.keys() >= outputs.keys() or (not ran and (len(given) != 1 or len(results) != 1)):
         return False
     node.steps = steps
@@ -56,7 +73,22 @@ def lower(node: Node, given: Mapping[Value, Any], ran: Sequence[Ran], results: S
     return True
 
 
-def _can_join(ran: Ran) -> bool:
+def as_steps(
+    ran: Sequence[Ran], values: dict[int, Value], outputs: Mapping[int, Value], source: Source
+) -> list[Node] | None:
+    """None if an op read a tensor from nowhere. Both tables go by the tensors' ids, and `values` grows."""
+    steps = []
+    for op, inputs, options, made in ran:
+        if any(is_tensor(each) and id(each) not in values for each in inputs):
+            return None
+        args = tuple(values.get(id(each), each) for each in inputs)
+        results = [outputs.get(id(each)) or Value(kind=kind_of(each)) for each in made]
+        values.update(zip(map(id, made), results))
+        steps.append(Node("op", op.key, args, dict(options), results, op.several or bool(op.residuals), source=source))
+    return steps
+
+
+def can_join(ran: Ran) -> bool:
     """Whether the op has a declared derivative, or is a formula, and can run on its arrays as they are."""
     op = ran.op
     if registry.get(op.key) is not op or op.kind == "random" or not (op.differentiable or op.formula):

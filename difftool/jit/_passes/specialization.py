@@ -6,7 +6,6 @@ kinds are expectations. A subgraph checks them when it runs.
 
 from __future__ import annotations
 
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,15 +15,13 @@ import numpy as np
 
 from ...backends.generator import Stream, capture_streams, replayed_streams
 from ...core.modes import switched
-from ...core.observer import Observer
-from ...core.op import Op
 from ...nn import Module
 from .._ir import Block, Node, Value, leaves, map_leaves, map_values
 from .._running.calls import run_node
 from .._stand_ins import is_large, kind_of, stand_in, zeros
 from .._targets import MUTATORS, is_tensor
 from .constant_folding import fold_python
-from .lowering import Ran, lower
+from .lowering import Ran, Watcher, lower
 
 
 def specialize(body: Block, examples: Sequence[Any]) -> Block:
@@ -51,28 +48,9 @@ class _Outcome(NamedTuple):
     read_data: bool
 
 
-class _Watcher(Observer):
-    def __init__(self) -> None:
-        self._thread = threading.get_ident()
-        self.ran: list[Ran] = []
-        self.written: list[Any] = []
-        self.read_data = False
-
-    def op_finished(self, op: Op, inputs: Sequence[Any], options: dict[str, Any], results: Sequence[Any]) -> None:
-        if threading.get_ident() == self._thread:
-            self.ran.append(Ran(op, inputs, options, results))
-
-    def wrote(self, op: Op, target: Any, operands: Sequence[Any], options: dict[str, Any]) -> None:
-        if threading.get_ident() == self._thread:
-            self.written.append(target)
-
-    def read_out(self, tensor: Any, how: str) -> None:
-        self.read_data |= threading.get_ident() == self._thread
-
-
 def _watch(node: Node, samples: dict[Value, Any]) -> _Outcome | None:
     try:
-        with _Watcher() as watcher:
+        with Watcher() as watcher:
             results = run_node(node, samples)
     except Exception:  # Zeros are not valid input for everything. The real run reports real faults.
         return None
@@ -124,7 +102,7 @@ class _Rehearsal:
             item = 0
         for _ in range(2):  # The second turn sees what the first left, such as a sum that began as the number 0.
             carried = list(map(_likelier, self.block(node.blocks[0], [item, *carried])[1:], carried))
-        return carried
+        return list(carried)
 
     def _unknown(self, node: Node) -> Sequence[Any]:
         """It stays where it is, and its results are taken to be like its first tensor."""

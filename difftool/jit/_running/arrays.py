@@ -14,12 +14,19 @@ from ...backends.pool import switch
 from ...core import table
 from ...core.plan import RulePlan
 from ...core.tensor import Version, wrap
-from .._ir import Backward, Block, Node, Value, values_in
+from .._ir import Backward, Block, Node, Source, Value, values_in
 from .._passes.formulas import dtype_of, renamed, typed
+from .._passes.lowering import Watcher, as_steps, can_join
+from .._stand_ins import kind_of
 from .code import Code
 
 UNSEEN = Version()
 """The version of memory that never leaves a subgraph, so that nobody can write to it."""
+
+_PRODUCTS = ("matmul", "linear")
+"""Their rules are given arrays, but look only at their shapes."""
+
+_MOST_REPLAYS = 8
 
 
 class UnevenKernel(Exception):
@@ -55,7 +62,7 @@ def compile_backward(
 
 class _Writer:
     def __init__(self, backend: Backend, large: bool, shapes: dict[Value, Value]) -> None:
-        self._backend, self._shapes = backend, shapes
+        self._backend, self._shapes, self._large = backend, shapes, large
         self._in_place_of_calls = backend.is_host and not large
         """Whether formulas are written out as NumPy expressions, which spares a call for each."""
         self.code = Code(
@@ -82,7 +89,7 @@ class _Writer:
                 call = code.listed([node.op.kernel, node.op.forward, list(node.args)]) + code.constant(node.options)
                 code.line(f"{outputs if node.several else code.name(node.outputs[0])} = kernel({call})")
             elif node.form == "rule":
-                rule = code.constant(_Rule(node, self._backend))
+                rule = code.constant(_Rule(node, self._backend, self._large))
                 code.line(f"{outputs}= {rule}({code.listed([*node.args, node.options])})")
             elif node.form == "zeros":
                 code.line(f"{outputs}= zeros({code.listed([*node.args, kind.dtype])}),")
@@ -149,21 +156,54 @@ def follow_rules(plan: RulePlan, grad: Any, known: dict[str, Any]) -> list[Any]:
 
 
 class _Rule:
-    """The backward step of an op that is no formula: the backend's tuned kernel if it has one, or else the rules."""
+    """The backward step of an op that is no formula: the backend's tuned kernel if it has one, or else the rules.
 
-    def __init__(self, node: Node, backend: Backend) -> None:
+    On small arrays, following a rule through tensors costs far more than its arithmetic. So where a rule's course
+    depends on shapes alone, its ops are noted the first time, and replayed on arrays when those shapes come again.
+    """
+
+    def __init__(self, node: Node, backend: Backend, large: bool) -> None:
         self._plan, self._backend = node.payload, backend
         self._arrays = [name for name, each in node.options.items() if any(value.kind for value in values_in(each))]
+        self._shapes = [name for name, each in node.options.items() if values_in(each) and name not in self._arrays]
+        by_shapes = not self._arrays or self._plan.op.kernel in _PRODUCTS
+        self._room = _MOST_REPLAYS if by_shapes and not large else 0
+        self._replays: dict[Any, Callable[..., Any] | None] = {}
 
     def __call__(self, grad: Any, known: dict[str, Any]) -> Sequence[Array | None]:
-        plan = self._plan
-        if not plan.op.several:
-            tuned = self._backend.run_backward(plan.op.kernel, plan.needs, grad, known)
-            if tuned is not None:
-                return tuned
-        for name in self._arrays:
-            known[name] = self._lend(known[name])
-        return [None if each is None else each._array for each in follow_rules(plan, self._lend(grad), known)]
+        op = self._plan.op
+        if not op.several and (tuned := self._backend.run_backward(op.kernel, self._plan.needs, grad, known)):
+            return tuned
+        if not self._room:
+            return _arrays_of(self._follow(grad, known))
+        arrays = [*(grad if op.several else [grad]), *[known[name] for name in self._arrays]]
+        key = (*[each.shape for each in arrays], *[tuple(known[name]) for name in self._shapes])
+        if replay := self._replays.get(key):
+            parts: Sequence[Array] = replay(*arrays)[0]
+            return parts
+        if key in self._replays or len(self._replays) >= self._room:
+            return _arrays_of(self._follow(grad, known))
+        tensors = self._lend(arrays)
+        count = len(arrays) - len(self._arrays)
+        with Watcher() as watcher:
+            lent = known | dict(zip(self._arrays, tensors[count:]))
+            made = follow_rules(self._plan, tensors[:count] if op.several else tensors[0], lent)
+        self._replays[key] = self._replay(watcher, tensors, made)
+        return _arrays_of(made)
+
+    def _replay(self, watcher: Watcher, given: list[Any], made: list[Any]) -> Callable[..., Any] | None:
+        if watcher.read_data or watcher.written or not all(map(can_join, watcher.ran)):
+            return None
+        inputs = [Value(kind=kind_of(each)) for each in given]
+        values = dict(zip(map(id, given), inputs))
+        steps = as_steps(watcher.ran, values, {}, Source())
+        if steps is None or not all(id(each) in values for each in made):
+            return None
+        return compile_forward(Block(inputs, steps, [values[id(each)] for each in made]), None, self._backend, False)
+
+    def _follow(self, grad: Any, known: dict[str, Any]) -> list[Any]:
+        lent = {name: self._lend(known[name]) for name in self._arrays}
+        return follow_rules(self._plan, self._lend(grad), known | lent)
 
     def _lend(self, array: Any) -> Any:
         if type(array) is list:
@@ -173,3 +213,7 @@ class _Rule:
         tensor = wrap(array, self._backend)
         tensor._version = UNSEEN
         return tensor
+
+
+def _arrays_of(tensors: Sequence[Any]) -> list[Array | None]:
+    return [None if each is None else each._array for each in tensors]

@@ -1,4 +1,4 @@
-"""Writes a Python function. Values get numbered names and constants come from a table, so no user's text is compiled."""
+"""Writes a Python function. Values are numbered and constants come from a table, so no user's text is compiled."""
 
 from __future__ import annotations
 
