@@ -24,3 +24,12 @@ def test_tensors_and_modules_add_only_the_documented_names(torch):
 
     assert added(dt.ones(1), torch.Tensor) == {"id", "label", "labelled"}
     assert added(dt.nn.Linear(1, 1), torch.nn.Linear(1, 1)) == {"fork"}
+
+
+def test_a_method_that_only_pytorchs_modules_have_says_so():
+    layer = dt.nn.Linear(1, 1)
+    with pytest.raises(AttributeError, match=r"PyTorch has it.*Use register_full_backward_hook"):
+        layer.register_backward_hook(print)
+    assert "type" not in dir(layer)
+    layer.type = dt.nn.ReLU()
+    assert "type" in dir(layer) and [*layer.children()] == [layer.type]

@@ -13,7 +13,7 @@ def basis(tensor: Tensor) -> Iterator[Tensor]:
     array, backend = tensor._array, tensor._backend
     for index in range(array.size):
         one_hot = backend.xp.zeros(array.shape, array.dtype)
-        one_hot.reshape(-1)[index] = 1
+        backend.xp.assign(one_hot.reshape(-1)[index, ...], 1)
         yield wrap(one_hot, backend)
 
 

@@ -17,13 +17,14 @@ from ..core.source import explain
 from ..ops.history import RemovableHandle
 from ..ops.tensor import Tensor
 from . import _placement, _state
+from ._absent import LackingMethods
 from ._hooks import Hook, add_hook, call_with_hooks
 from ._tree import ModuleTree
 
 _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks")
 
 
-class Module(ModuleTree):
+class Module(ModuleTree, LackingMethods):
     """A function with parameters. Assign parameters and other modules in `__init__`, and define `forward`.
 
     >>> import difftool as dt

@@ -6,7 +6,6 @@ from ...ops.tensor import Tensor
 from .. import functional as F
 from .._module import Module
 from ..functional._arguments import Sizes
-from .base import settings
 
 
 class Upsample(Module):
@@ -30,4 +29,5 @@ class Upsample(Module):
         return F.interpolate(input, self.size, self.scale_factor, *how)
 
     def extra_repr(self) -> str:
-        return ", ".join(settings(self, "size" if self.scale_factor is None else "scale_factor", "mode"))
+        target = f"size={self.size}" if self.scale_factor is None else f"scale_factor={self.scale_factor}"
+        return f"{target}, mode={self.mode!r}"

@@ -89,7 +89,7 @@ def test_takes_pytorchs_arguments(name, torch):
     for method in ("__init__", "forward"):
         ours, theirs = (
             [
-                (p.name, p.default, p.kind)
+                (p.name, getattr(p.default, "__name__", p.default), p.kind)
                 for p in inspect.signature(getattr(getattr(each, name), method)).parameters.values()
             ]
             for each in (nn, torch.nn)
