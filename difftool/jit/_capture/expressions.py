@@ -87,18 +87,13 @@ class Expressions:
         return tree
 
     def apply(self, target: str, *args: Any, **options: Any) -> Any:
-        elif target in _ON_STRUCTURE:
+        is_constant = not values_in((args, options))
         only_structure = target in ("python.len", "python.tuple", "python.list") and not isinstance(
             args and args[0], Value
         )
         if target == "operator.getitem":
             only_structure = not isinstance(args[0], Value) and not values_in(args[1])
-        elif target in ("operator.add", "operator.mul") or target in (
-            "operator.is",
-            "operator.is_not",
-            "operator.not",
-            "python.bool",
-        ):
+        elif target in _ON_STRUCTURE:
             only_structure = not any(isinstance(each, Value) for each in args)
         if (is_constant or only_structure) and is_plain_python(target):
             return self.now(resolve(target), *args, **options)
