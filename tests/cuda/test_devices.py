@@ -32,6 +32,11 @@ def test_a_number_may_be_too_large_for_an_integer(device):
     assert (dt.ones(2, device=device) * 2**70).tolist() == [2.0**70] * 2
 
 
+def test_large_integers_divide_exactly(device):
+    x, y = dt.tensor([2**62 + 1, -(2**62) - 1, 6], device=device), dt.tensor([2, 2, -3], device=device)
+    assert x.div(y, rounding_mode="trunc").tolist() == [2**61, -(2**61), -2]
+
+
 def test_a_missing_cuda_library_is_explained(pretend, monkeypatch):
     def matmul(*_, **__):
         raise ImportError("libcublas.so.13: cannot open shared object file")
@@ -197,33 +202,6 @@ def test_nothing_moves_in_silence(device):
 def test_two_gpus_do_not_mix(pretend):
     with pytest.raises(RuntimeError, match="found cuda:0 and cuda:1"):
         dt.ones(2, device="cuda") + dt.ones(2, device="cuda:1")
-
-
-def test_recording_gives_the_cpus_figures_and_each_nodes_device(device):
-    def recorded(where):
-        x = dt.tensor(normal(20, 30), device=where, requires_grad=True)
-        with dt.record() as recording:
-            (x.T * 2).relu().sum().backward()
-        return recording.nodes
-
-    for got, want in zip(recorded(device), recorded("cpu"), strict=True):
-        assert got.device == str(device) and got.idle == want.idle
-        for a, b in ((got.value, want.value), (got.grad, want.grad)):
-            assert getattr(a, "norm", a) == pytest.approx(getattr(b, "norm", b))
-            assert getattr(a, "preview", None) == getattr(b, "preview", None)
-
-
-def test_recording_does_not_wait_for_each_op(pretend):
-    def waits(length):
-        x = weight = dt.ones(3, 3, device="cuda:1", requires_grad=True)
-        before = pretend.waits
-        with dt.record():
-            for _ in range(length):
-                x = (x @ weight).tanh() * weight.sum()
-            x.sum().backward()
-        return pretend.waits - before
-
-    assert 0 < waits(1) == waits(10) <= 4
 
 
 def test_info_lists_the_gpus(pretend, capsys):

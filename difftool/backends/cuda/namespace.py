@@ -19,6 +19,7 @@ from .layouts import THREADS, grid_for
 from .random import DeviceSource
 
 _ERF, _SIGMOID = Formula("erf(x)"), Formula("sigmoid(x)")
+_INTEGER_FMOD = Formula("r = x % y; where((r != 0) & ((x < 0) != (y < 0)), r - y, r)")
 _WITH_ATOMIC_ADD = tuple(map(np.dtype, ("int32", "int64", "float16", "float32", "float64")))
 
 
@@ -103,6 +104,10 @@ class CudaNamespace(Namespace):
 
     def random_source(self, stream: Stream | None) -> Any:
         return DeviceSource(self, super().random_source(stream))
+
+    def fmod(self, x: Array, y: Array) -> Array:
+        with self.gpu:  # CuPy takes integers through double precision, which rounds the large ones.
+            return self.library.fmod(x, y) if x.dtype.kind == "f" else evaluate(self, _INTEGER_FMOD, [x, y])[0]
 
     def erf(self, x: Array) -> Array:
         with self.gpu:

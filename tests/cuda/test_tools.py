@@ -1,0 +1,83 @@
+"""Recording, the widgets, the JIT, data parallelism and the benchmarks on a GPU."""
+
+import pytest
+
+import difftool as dt
+from difftool.nn.parallel import data_parallel_gradients
+from tests.harness import close, normal, values
+
+
+def test_recording_gives_the_cpus_figures_and_each_nodes_device(device):
+    def recorded(where):
+        x = dt.tensor(normal(20, 30), device=where, requires_grad=True)
+        with dt.record() as recording:
+            (x.T * 2).relu().sum().backward()
+        return recording.nodes
+
+    for got, want in zip(recorded(device), recorded("cpu"), strict=True):
+        assert got.device == str(device) and got.idle == want.idle
+        for a, b in ((got.value, want.value), (got.grad, want.grad)):
+            assert getattr(a, "norm", a) == pytest.approx(getattr(b, "norm", b))
+            assert getattr(a, "preview", None) == getattr(b, "preview", None)
+
+
+def test_recording_does_not_wait_for_each_op(pretend):
+    def waits(length):
+        x = weight = dt.ones(3, 3, device="cuda:1", requires_grad=True)
+        before = pretend.waits
+        with dt.record():
+            for _ in range(length):
+                x = (x @ weight).tanh() * weight.sum()
+            x.sum().backward()
+        return pretend.waits - before
+
+    assert 0 < waits(1) == waits(10) <= 4
+
+
+def test_the_explorer_shows_each_nodes_device(pretend):
+    x = dt.tensor([1.0, 2.0], device="cuda:1", requires_grad=True)
+    state = str(dt.show(x.exp().cuda(0).sum()).get_state())
+    assert "cuda:1" in state and "cuda:0" in state
+
+
+def chain(x, y):
+    return (x * y + x).tanh().exp() * 2
+
+
+def gradients(function, where):
+    x, y = (dt.tensor(each, device=where, requires_grad=True) for each in (normal(190, 180), normal(180)))
+    function(x, y).sum().backward()
+    return values(x.grad), values(y.grad)
+
+
+def test_the_jit_gives_the_cpus_gradients(device):
+    scripted = dt.jit.script(chain)
+    for _ in range(3):
+        for got, want in zip(gradients(scripted, device), gradients(chain, "cpu")):
+            close(got, want, 1e-9)
+
+
+def test_a_fused_group_is_one_launch(pretend):
+    scripted, x = dt.jit.script(chain), dt.ones(190, 180, device="cuda:1")
+    for _ in range(3):
+        scripted(x, x)
+    before = pretend.launches
+    scripted(x, x)
+    assert pretend.launches - before == 1
+
+
+def test_a_batch_splits_over_gpus(device):
+    def run(devices):
+        dt.manual_seed(0)
+        model, x = dt.nn.Linear(3, 2), dt.randn(8, 3)
+        loss, found = data_parallel_gradients(
+            model.to(devices[0]), lambda fork, x: fork(x).square().mean(), x, devices=devices
+        )
+        return [loss.item(), *found.get(model.weight).flatten().tolist()]
+
+    assert run(list({dt.device("cuda:0"), device})) == pytest.approx(run(["cpu"]), abs=1e-5)
+
+
+def test_the_benchmarks_run(device):
+    report = dt.bench.suite("mlp", device=device, size="small", repeats=1, pytorch=False)
+    assert report.hardware["gpu"] == dt.cuda.get_device_name(device)
