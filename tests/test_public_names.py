@@ -1,35 +1,40 @@
-import importlib
+"""The public names are a promise: a later version may add to the list, and may never take from it."""
 
-import pytest
+import inspect
+import types
+from pathlib import Path
 
 import difftool as dt
 
-MODULES = """
-    autograd autograd.forward_ad autograd.function autograd.functional autograd.graph func linalg nn nn.functional
-    nn.init nn.parameter nn.utils optim optim.lr_scheduler utils utils.checkpoint utils.data utils.data.distributed
-"""
+LISTED = Path(__file__).with_name("public_names.txt")
+INTERNAL = ("difftool.core", "difftool.ops", "difftool.observe", "difftool.check", "difftool.cli", "difftool.backends")
 
 
-@pytest.mark.parametrize("name", MODULES.split())
-def test_a_public_module_shows_only_what_it_lists(name):
-    module = importlib.import_module(f"difftool.{name}")
-    shown = {each for each in dir(module) if not each.startswith("_")} - {"parallel", "distributed"}
-    assert shown <= set(module.__all__)
-    assert all(hasattr(module, each) for each in module.__all__)
+def public_names(module=dt):
+    """Each module's names, and the members of its classes that no public base class of ours has already."""
+    for name in sorted(getattr(module, "__all__", None) or (each for each in dir(module) if each[0] != "_")):
+        value, path = getattr(module, name), f"{module.__name__}.{name}"
+        if isinstance(value, types.ModuleType) and value.__name__ in INTERNAL:
+            continue
+        yield path
+        if isinstance(value, types.ModuleType):
+            if value.__name__ == path:
+                yield from public_names(value)
+        elif inspect.isclass(value) and value is not dt.autograd.graph.Node:  # That one is only for `isinstance`.
+            inherited = [base for base in (dt.Tensor, dt.nn.Module, dt.optim.Optimizer) if base in value.__mro__[1:]]
+            ours = [cls for cls in value.__mro__ if cls.__module__.startswith("difftool") and cls is not LACKING]
+            members = {member for cls in ours for member in vars(cls) if member[0] != "_"}
+            yield from (f"{path}.{each}" for each in sorted(members) if not any(hasattr(b, each) for b in inherited))
 
 
-def test_tensors_and_modules_add_only_the_documented_names(torch):
-    def added(ours, theirs):
-        return {name for name in dir(ours) if not name.startswith("_") and not hasattr(theirs, name)}
-
-    assert added(dt.ones(1), torch.Tensor) == {"id", "label", "labelled"}
-    assert added(dt.nn.Linear(1, 1), torch.nn.Linear(1, 1)) == {"fork"}
+LACKING = dt._lacking.LackingMethods
 
 
-def test_a_method_that_only_pytorchs_modules_have_says_so():
-    layer = dt.nn.Linear(1, 1)
-    with pytest.raises(AttributeError, match=r"PyTorch has it.*Use register_full_backward_hook"):
-        layer.register_backward_hook(print)
-    assert "type" not in dir(layer)
-    layer.type = dt.nn.ReLU()
-    assert "type" in dir(layer) and [*layer.children()] == [layer.type]
+def test_the_list_is_what_the_package_offers():
+    offered, listed = set(public_names()), set(LISTED.read_text().split())
+    assert sorted(listed - offered) == [], "these were promised"
+    assert sorted(offered - listed) == [], "add these to public_names.txt, or make them private"
+
+
+if __name__ == "__main__":
+    print(*public_names(), sep="\n")

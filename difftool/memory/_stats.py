@@ -61,13 +61,14 @@ class _PeakMeter(Observer):
     def __init__(self) -> None:
         self.peak = 0
         self.small_bytes = 0
-        self.foreign_bytes = 0  # Large arrays that came from outside, through `from_numpy`.
+        # Large arrays that came through `from_numpy`, less the buffers that only NumPy arrays or kernels still hold.
+        self.foreign_bytes = 0
         self._followed: dict[int, weakref.ref[Any]] = {}
 
     def recount(self, arrays: Iterable[Placed], live_bytes: int) -> None:
         for placed in arrays:
             self._follow(*placed)
-        self.foreign_bytes = max(0, live_bytes - self.small_bytes - sum(pool.live_bytes for pool in _pools()))
+        self.foreign_bytes = live_bytes - self.small_bytes - sum(pool.live_bytes for pool in _pools())
 
     def sample(self) -> None:
         pools = _pools()
