@@ -50,11 +50,20 @@ def run(kernel: Kernel, checks: list[CellCheck]) -> None:
             if isinstance(error, KernelLost):
                 lost = f"not run: the kernel was lost in cell {position + 1}"
         check.seconds = time.monotonic() - started
+    broken = next((at for at, request in requests.items() if request.errors and not checks[at].may_raise), None)
+
+    def raised(request: Request) -> str:
+        """One failed import leaves names undefined in every later cell, and their tracebacks would bury it."""
+        error = request.errors[0]
+        if broken is not None and broken < request.cell and error["ename"] == "NameError":
+            return f"{_exception(request)} (perhaps because cell {broken + 1} failed)"
+        return _exception(request) + _traceback(request)
+
     # Only now, because a later cell can update an earlier one's display.
     for position, request in requests.items():
         check = checks[position]
         if request.errors and not check.may_raise:
-            check.failures.append(_raised(request))
+            check.failures.append(raised(request))
         else:
             check.fresh = kernel.frontend.saved(request.area)
             check.execution_count = request.execution_count
@@ -62,7 +71,7 @@ def run(kernel: Kernel, checks: list[CellCheck]) -> None:
         return
 
     def fail(request: Request, doing: str, error: Exception | None) -> None:
-        outcome = f"{doing}: {error}{_traceback(request)}" if error else f"{doing} {_raised(request)}"
+        outcome = f"{doing}: {error}{_traceback(request)}" if error else f"{doing} {raised(request)}"
         checks[request.cell].failures.append(outcome)
 
     try:
@@ -71,10 +80,10 @@ def run(kernel: Kernel, checks: list[CellCheck]) -> None:
         return  # `fail` has recorded it.
 
 
-def _raised(request: Request) -> str:
+def _exception(request: Request) -> str:
     error = request.errors[0]
     message = text.without_escapes(error["evalue"]).strip().partition("\n")[0][:300]
-    return f"raised {error['ename']}{': ' if message else ''}{message}{_traceback(request)}"
+    return f"raised {error['ename']}{': ' if message else ''}{message}"
 
 
 def _traceback(request: Request) -> str:

@@ -138,6 +138,13 @@ def test_errors_timeouts_and_a_dead_kernel_are_all_reported_and_nothing_is_store
     assert path.read_bytes() == before
 
 
+def test_names_that_a_failed_cell_left_undefined_point_back_to_it(check):
+    code, report = check(write("a.ipynb", "x = 1 / 0", "x + 1"))
+    assert code == 1
+    assert "name 'x' is not defined (perhaps because cell 1 failed)" in report
+    assert "----> 1 x = 1 / 0" in report and "----> 1 x + 1" not in report
+
+
 def test_an_unreadable_notebook_does_not_hide_the_others(check):
     Path("a.ipynb").write_text("{")
     # Colab keeps outputs but not counts.
