@@ -199,3 +199,11 @@ def test_a_recycled_buffer_asked_for_as_zeros_holds_zeros():
     large(7.0)
     _, reuses, zeros = buffers_taken(lambda: dt.zeros(LARGE))
     assert reuses == 1 and not zeros.numpy().any()
+
+
+@pytest.mark.parametrize("size", [20_000, 300_000])
+@pytest.mark.parametrize(("op", "slopes"), [(dt.sub, (3, -3)), (dt.mul, (12, 6)), (dt.div, (0.75, -0.375))])
+def test_a_step_with_two_contributions_may_reuse_its_gradient_for_only_one(op, slopes, size):
+    a, b = (dt.full((size,), value, requires_grad=True) for value in (2.0, 4.0))
+    (op(a, b) * 3).sum().backward()
+    assert [set(leaf.grad.tolist()) for leaf in (a, b)] == [{slope} for slope in slopes]
