@@ -184,6 +184,16 @@ def test_recordings_are_compared_by_name():
     assert {"recipe", "recomputed"} <= notes
 
 
+def test_a_comparison_opens_on_the_measure_that_differs():
+    def run(allocated):
+        with dt.record() as recording:
+            leaf(1.0).sin().backward()
+        recording.events[-1].allocated_bytes = allocated
+        return recording
+
+    assert [dt.show(run(100), run(other))._scene["measure"] for other in (100, 900)] == ["live", "allocated"]
+
+
 def test_zero_and_nan_are_set_apart_and_the_finding_is_marked():
     x, unused = leaf([0.0, 4.0]), leaf(1.0)
     with dt.record() as recording:

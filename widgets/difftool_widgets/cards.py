@@ -50,18 +50,20 @@ class Cards:
 
     def overview(self) -> Card:
         recording = self.recording
-        ops = sum(node.op != "leaf" for node in recording.nodes)
+        live = recording.origin == "live"
+        freed = sum(node.released == "unreachable" for node in recording.nodes) if live else 0
+        ops = sum(node.op != "leaf" for node in recording.nodes) - freed
         leaves = sum(node.op == "leaf" and node.tracked for node in recording.nodes)
         roots = recording.passes[-1].roots if recording.passes else ()
         last = self.nodes[roots[0]] if roots else next((n for n in reversed(recording.nodes) if n.tracked), None)
         models = (call.name for call in recording.calls if call.type and call.parent is None)
         name = (last and last.label) or next(models, "")
         title = f"Graph of {name}" if name else "Graph"
-        card = [_block("title", "Live graphs" if recording.origin == "live" else title)]
+        card = [_block("title", "Live graphs" if live else title)]
         card.append(
             _block("note", f"{counted(ops, 'op')}, {leaves:,} {'leaf' if leaves == 1 else 'leaves'} with gradients")
         )
-        if recording.origin == "live" and (freed := sum(node.released == "unreachable" for node in recording.nodes)):
+        if freed:
             card.append(_fact(f"{counted(freed, 'op')} freed", "no tensor refers to them any more"))
         if recording.truncated:
             card.append(_block("warning", recording.truncated))

@@ -38,6 +38,16 @@ def memory_curves(recordings: Mapping[str, Recording], stop_ends: Sequence[int])
     return curves
 
 
+def first_measure(curves: Sequence[Json]) -> str:
+    """What the plot opens on: the first measure in which the recordings differ, or else the first that all have."""
+    shared = [measure for measure in _MEASURES if all(measure in curve["series"] for curve in curves)]
+    for measure in shared:
+        peaks = [max((count for _, count in curve["series"][measure]), default=0) for curve in curves]
+        if peaks and min(peaks) < 0.95 * max(peaks):
+            return measure
+    return shared[0]
+
+
 def thinned(x: NDArray[np.float64], y: NDArray[np.int64]) -> list[tuple[float, int]]:
     """At most a few hundred of the points, among them the last, and the highest and lowest of each stretch."""
     keep = np.arange(len(x))

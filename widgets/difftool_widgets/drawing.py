@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from difftool_widgets import wording
 from difftool_widgets.boxes import HEADER, LETTER, PADDING, ROW, SUBTITLE, THUMBNAIL
+from difftool_widgets.curves import first_measure
 from difftool_widgets.timeline import state_at
 from difftool_widgets.wording import Json, columns
 
@@ -164,7 +165,7 @@ def _heat(rows: list[str], x: float, y: float) -> Iterator[Shape]:
 
 
 def _plot(curves: list[Json], width: float, top: float) -> Iterator[Shape]:
-    measure = "live" if all("live" in curve["series"] for curve in curves) else "saved"
+    measure = first_measure(curves)
     peaks = [max((count for _, count in curve["series"][measure]), default=0) for curve in curves]
     tallest, bottom, left = max(peaks) or 1, top + 110, 0.0
     yield Rectangle(0, bottom, width, 1, LINE)

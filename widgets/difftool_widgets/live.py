@@ -19,6 +19,7 @@ from difftool_widgets.explorer import Explorer
 from difftool_widgets.showing import held_by
 
 _QUIET_SECONDS = 0.6
+_MOST_SAMPLES = 60  # with more, the teeth of a fast training loop run together
 _LONGEST_PAUSE = 0.3  # on the plot, so that the wait between two cells does not squeeze what happened in them
 
 
@@ -124,7 +125,7 @@ class LiveExplorer(Explorer):
                 picture.update(still)
 
     def _tell_history(self) -> None:
-        samples = list(self._feed.history)
+        samples = list(self._feed.history)[-_MOST_SAMPLES:]
         times = [0.0]
         for before, after in itertools.pairwise(samples):
             times.append(times[-1] + min(after.time - before.time, _LONGEST_PAUSE))

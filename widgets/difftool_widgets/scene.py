@@ -119,6 +119,7 @@ class Stage:
             words = dict.fromkeys(word for node in inside for word in (node.label, node.module, node.op) if word)
             face["words"] = list(words)[:_MOST_WORDS]
         ends = [self.steps[stop["step"]].stop for stop in stops]
+        plotted = [] if live else curves.memory_curves(self.recordings, ends)
         return {
             "width": math.ceil(layout.width),
             "height": math.ceil(layout.height),
@@ -128,7 +129,8 @@ class Stage:
             "links": self._links(view, layout),
             "stops": stops,
             "scale": _gradient_scale(stops),
-            "curves": [] if live else curves.memory_curves(self.recordings, ends),
+            "curves": plotted,
+            "measure": curves.first_measure(plotted),
             "overview": cards.overview(),
             "live": live,
         }

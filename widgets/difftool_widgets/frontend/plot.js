@@ -24,19 +24,19 @@ export class Plot {
   #readings = html("div", { class: "dt-readings" });
   element = html("div", { class: "dt-plot" }, this.#picture, this.#marks);
   key = html("div", { class: "dt-plot-key" }, this.#choices, this.#readings);
-  /** @type {Measure} */ #measure = "live";
+  /** The reader's choice. @type {Measure | undefined} */ #measure;
 
-  /** @param {Curve[]} curves @param {number} cursor from 0 to 1 */
-  show(curves, cursor) {
+  /** @param {Curve[]} curves @param {number} cursor from 0 to 1 @param {Measure} first */
+  show(curves, cursor, first) {
     this.element.hidden = this.key.hidden = !curves.length;
     const names = /** @type {Measure[]} */ (Object.keys(MEASURES));
     const offered = names.filter((name) => curves.every(({ series }) => series[name]));
-    const measure = offered.includes(this.#measure) ? this.#measure : offered[0];
+    const measure = offered.find((name) => name === this.#measure) ?? first;
     if (this.#choices.dataset.shown !== `${offered}/${measure}`) {
       this.#choices.dataset.shown = `${offered}/${measure}`;
       this.#choices.replaceChildren(...offered.map((name) => this.#choice(name, name === measure)));
     }
-    this.#redraw = () => this.show(curves, cursor);
+    this.#redraw = () => this.show(curves, cursor, first);
     const all = curves.map(({ series }) => series[measure] ?? []);
     const tallest = Math.max(1, ...all.map((series) => peakOf(series)[1]));
     this.#picture.replaceChildren();

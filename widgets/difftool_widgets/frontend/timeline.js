@@ -51,14 +51,14 @@ export class Timeline {
       const nodes = `${history.nodes.toLocaleString("en")} ${history.nodes === 1 ? "node" : "nodes"}`;
       this.#status.textContent = history.stopped ? "stopped" : `● live: ${nodes}`;
       this.#phases.replaceChildren(html("span", {}, "earlier"), html("span", {}, "now"));
-      this.#plot.show([{ name: "", series: { saved: history.saved } }], 1);
+      this.#plot.show([{ name: "", series: { saved: history.saved } }], 1, "saved");
       return;
     }
     this.#slider.max = String(this.#last);
     this.#slider.value = String(position);
     this.#slider.setAttribute("aria-valuetext", `step ${position} of ${this.#last}, ${scene.stops[position].phase}`);
     this.#status.textContent = `step ${position} of ${this.#last}`;
-    this.#plot.show(scene.curves, position / (this.#last || 1));
+    this.#plot.show(scene.curves, position / (this.#last || 1), scene.measure);
     /** @type {{ phase: string, length: number }[]} */
     const runs = [];
     for (const { phase } of scene.stops.slice(1)) {

@@ -111,6 +111,7 @@ interface Scene {
   stops: Stop[];
   scale: [number, number];
   curves: Curve[];
+  measure: Measure;
   overview: Block[];
   live: boolean;
 }
