@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from typing import Any, cast
 
 from ...backends import dtypes
 from ...backends.devices import DeviceLike
@@ -63,16 +64,14 @@ class TransformerEncoderLayer(Module):
         """The masks are the `attn_mask` and `key_padding_mask` of `MultiheadAttention`."""
         x = self.norm1(src) if self.norm_first else src
         attended = self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0]
-        src = src + self.dropout1(attended)
+        x = src + self.dropout1(attended)
         if self.norm_first:
-            return src + self._feed_forward(self.norm2(src))
-        src = self.norm1(src)
-        src = self.norm2(src + self._feed_forward(src))
-        return src
+            return cast(Tensor, x + self._feed_forward(self.norm2(x)))
+        x = self.norm1(x)
+        return cast(Tensor, self.norm2(x + self._feed_forward(x)))
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        x = self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-        return x
+    def _feed_forward(self, x: Tensor) -> Any:
+        return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
 
 class TransformerEncoder(Module):
