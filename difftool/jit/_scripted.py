@@ -138,6 +138,8 @@ class ScriptModule(_Compiled, Module):
     _is_compiled = True
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if "_program" not in vars(self):  # The original's own code made it, as slicing a Sequential does.
+            return super().forward(*args, **kwargs)
         return _call(self._program, self, args, kwargs)
 
 

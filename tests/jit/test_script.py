@@ -285,6 +285,7 @@ def test_a_changed_attribute_or_a_new_hook_is_noticed():
     scripted = dt.jit.script(nn.Sequential(model))
     scripted[0].scale = 5.0
     assert scripted(dt.ones(1)).item() == 5
+    assert scripted[:1](dt.ones(1)).item() == 5
     scripted[0].register_forward_hook(lambda module, args, out: out + 1)
     assert scripted(dt.ones(1)).item() == 6
 

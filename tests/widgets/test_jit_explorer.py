@@ -36,6 +36,12 @@ def test_every_stage_and_view_can_be_drawn(size):
     ]
 
 
+def test_a_kernel_shows_its_formula_and_its_cuda_source():
+    (kernel,) = [box for box in explorer(40_000)._scene["boxes"] if box["kind"] == "kernel"]
+    formula, cuda = [block["text"] for block in kernel["card"] if block["kind"] == "code"]
+    assert "tanh(t0)" in formula and "__global__" in cuda
+
+
 def test_the_toggle_changes_the_picture_and_not_the_thread():
     view = explorer()
     assert view._meaning()["groups"] == []

@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Sequence
 
+from difftool.backends.cuda.formula_source import source_of
 from difftool.jit._ir import Block, Graph, Node, Subgraph, Value, values_in
 from difftool.jit._printing import Names, block_lines, group_names, kind_text, node_text
 from difftool_widgets import wording
@@ -156,6 +157,9 @@ class Picture:
         if node.form == "formula":
             card += [card_text("fact", ", ".join(step.name for step in node.steps), "fuses")] if node.steps else []
             card.append(card_text("code", kernel_text(node, names)))
+            if node.steps:
+                kinds = [each.kind.dtype if isinstance(each, Value) and each.kind else float for each in node.args]
+                card += [card_text("note", "The same for a GPU:"), card_text("code", source_of(node.payload, kinds))]
         if node.spare:
             card.append(
                 card_text("fact", f"nothing reads `{names[node.spare]}` later, so the result may go there", "↻")

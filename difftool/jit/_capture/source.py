@@ -41,7 +41,8 @@ def definition_of(function: FunctionType) -> Definition:
         each for each in found.get(code.co_firstlineno, ()) if getattr(each, "name", "<lambda>") == code.co_name
     ]
     if len(candidates) > 1:  # Lambdas on one line: take the innermost that holds all of the code.
-        candidates = [each for each in candidates if isinstance(each.body, ast.expr) and _holds(each.body, code)][-1:]
+        holding = [each for each in candidates if isinstance(each, ast.Lambda) and _holds(each.body, code)]
+        candidates = [*holding[-1:]]
     if not candidates:
         raise ScriptError(
             f"script: cannot find the source of {function.__name__}, as a plain def or lambda.\n"

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import ast
-import copy
+import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ...backends.backend import quiet
 from ...backends.dtypes import NumpyDtype
 from ...backends.formula import Formula
 from .._ir import Node, Value
+
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+# A long program repeats a few formulas many times. Equal ones then also share whatever a backend makes of them.
+_text_of = lru_cache(maxsize=4096)(ast.unparse)
+_formula = lru_cache(maxsize=1024)(Formula)
 
 
 def dtype_of(step: Node) -> NumpyDtype:
@@ -26,11 +32,7 @@ def typed(operand: Any, dtype: NumpyDtype) -> Any:
 
 
 def renamed(expression: ast.expr, names: Mapping[str, str]) -> str:
-    expression = copy.deepcopy(expression)
-    for part in ast.walk(expression):
-        if isinstance(part, ast.Name):
-            part.id = names.get(part.id, part.id)
-    return ast.unparse(expression)
+    return _NAME.sub(lambda found: names.get(found[0], found[0]), _text_of(expression))
 
 
 class FormulaWriter:
@@ -69,6 +71,6 @@ class FormulaWriter:
         for text, name in reversed(self._steps.items()):
             if name in needed:
                 lines.insert(0, f"{name} = {text}")
-                needed |= {part.id for part in ast.walk(ast.parse(text)) if isinstance(part, ast.Name)}
+                needed.update(_NAME.findall(text))
         inputs = [name for name in self._operands if name in needed]
-        return Formula("; ".join(lines), inputs), tuple(self._operands[name] for name in inputs)
+        return _formula("; ".join(lines), tuple(inputs)), tuple(self._operands[name] for name in inputs)
