@@ -30,7 +30,7 @@ def draw(ranks: Sequence[BackwardTimes]) -> Figure:
         _Lane(axes, zero, span).draw(rank)
     panels[-1].set_xlabel("milliseconds", labelpad=1)
     keys = {
-        "computing (dark: a step)" if ranks[0].steps else "computing": Patch(color=_COMPUTE),
+        "computing (solid: a step)" if ranks[0].steps else "computing": Patch(color=_COMPUTE),
         "waiting for reductions": Patch(fill=False, hatch="////", edgecolor=_COMPUTE),
         "bucket waits for its turn, or a rank": Line2D([], [], color=_BUCKETS[0], linestyle=":"),
         "bucket is reduced": Patch(color=_BUCKETS[0]),
