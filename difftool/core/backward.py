@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import TYPE_CHECKING, Any
 
+from ..backends.backend import quiet
 from ..backends.formula import Formula
 from ..backends.pool import MIN_BYTES, switch
 from . import table
@@ -151,6 +152,8 @@ class Walk:
             total, ours = total.merged(part), False
         elif self.on_tensors:
             total, ours = table.add(total, part), False
+        elif total.nbytes < MIN_BYTES and total.ndim and node.backend.is_host:
+            total, ours = quiet.copy().run(add, total, part), False
         else:
             # An observer has yet to read the contribution.
             spare = total if node in self.owned else part if part_is_ours and not backward_observers else None

@@ -28,7 +28,11 @@ class Rule:
         self.reads = function.__code__.co_varnames[1 : function.__code__.co_argcount]
 
     def __call__(self, first: Any, known: Mapping[str, Any]) -> Any:
-        return self.function(first, *[known[name] for name in self.reads])
+        try:
+            values = [known[name] for name in self.reads]
+        except KeyError as error:
+            raise TypeError(f"a derivative reads {error}, which is no input, residual or option of its op") from None
+        return self.function(first, *values)
 
 
 class Op:

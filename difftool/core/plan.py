@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .tensor import share, wrap
 if TYPE_CHECKING:
     from ..backends.backend import Backend
     from ..backends.dtypes import NumpyDtype
+    from ..backends.namespace import Shape
     from ..ops.tensor import Tensor
     from .backward import Walk
     from .op import Op
@@ -88,10 +89,14 @@ class RulePlan(Plan):
         self.rules = [rule for rule in op.vjp if any(name in self.needs for name in rule.inputs)]
         self.names = list(dict.fromkeys([*(name for rule in self.rules for name in rule.reads), *op.residuals]))
         self.reads = [slot for name in self.names for slot in op.slots(name, count)]
+        self.sources = sources_of(op, self.names, count)
 
     def on_arrays(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
-        arrays = {slot: _read(node, slot, walk) for slot in self.reads}
-        known = gather(self.op, self.names, node.inputs, arrays.__getitem__, node.options)
+        arrays, saved = {}, node.saved
+        for slot in self.reads:  # An input that was a number or None is not saved, but stands in `inputs`.
+            kept = saved and saved[slot]
+            arrays[slot] = kept.read(walk) if kept else node.inputs[slot]
+        known = gather(self.sources, node.inputs, arrays, node.options)
         if (tuned := node.backend.run_backward(self.op.kernel, self.needs, grad, known)) is not None:
             return tuned
         values = {slot: _lend(node, slot, array) for slot, array in arrays.items()}
@@ -102,7 +107,7 @@ class RulePlan(Plan):
         return self._follow_rules(node, grad, {slot: restore(node, slot, walk) for slot in self.reads})
 
     def _follow_rules(self, node: OpNode, grad: Any, values: dict[int, Any]) -> list[Any]:
-        known = gather(self.op, self.names, node.inputs, values.__getitem__, node.options)
+        known = gather(self.sources, node.inputs, values, node.options)
         known["needs"] = self.needs
         if isinstance(node, Hub):
             grad = grad.filled(node)
@@ -145,24 +150,38 @@ class OutputPlan(Plan):
     on_arrays = on_tensors
 
 
-def gather(
-    op: Op, names: Iterable[str], inputs: Sequence[Any], value_at: Callable[[int], Any], options: dict[str, Any]
-) -> dict[str, Any]:
-    """What rules that read `names` may ask for. Of `inputs`, nodes or tensors, only the shapes are used."""
-    known = dict(options)
-    for name in names:
-        if name in options or name == "needs":
-            continue
-        base = name.removesuffix("_shape")
-        slots = op.slots(base, len(inputs))
-        if base == name:
-            values = [value_at(slot) for slot in slots]
+class Source(NamedTuple):
+    """Where a name that a rule reads gets its value."""
+
+    name: str
+    slots: Sequence[int]
+    is_shape: bool
+    is_group: bool
+
+
+def sources_of(op: Op, names: Iterable[str], count: int) -> list[Source]:
+    """For those of `names` that are about inputs, residuals or the result. The others are options."""
+    bases = {name: name.removesuffix("_shape") for name in names}
+    return [
+        Source(name, op.slots(base, count), base != name, op.is_group(base))
+        for name, base in bases.items()
+        if op.slots(base, count) or op.is_group(base)
+    ]
+
+
+def gather(sources: Iterable[Source], inputs: Sequence[Any], values: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """What rules may ask for, by name. `values` is by slot. Of `inputs`, nodes or tensors, only the shapes are used."""
+    known = {}
+    for name, slots, is_shape, is_group in sources:
+        if is_group:
+            known[name] = [_shape_of(inputs[slot]) if is_shape else values[slot] for slot in slots]
         else:
-            values = [None if inputs[slot] is None else tuple(getattr(inputs[slot], "shape", ())) for slot in slots]
-        if not values and not op.is_group(base):
-            raise TypeError(f"{op.name}: a derivative reads {name!r}, which is no input, residual or option of the op")
-        known[name] = values if op.is_group(base) else values[0]
-    return known
+            known[name] = _shape_of(inputs[slots[0]]) if is_shape else values[slots[0]]
+    return known | options if options else known
+
+
+def _shape_of(operand: Any) -> Shape | None:
+    return None if operand is None else tuple(getattr(operand, "shape", ()))
 
 
 def evaluate_on_tensors(
@@ -178,12 +197,6 @@ def evaluate_on_tensors(
 @cache
 def _as_ops(formula: Formula) -> Callable[..., Sequence[Tensor]]:
     return formula.function(table.formula_functions)
-
-
-def _read(node: OpNode, slot: int, walk: Walk) -> Any:
-    """The array that was saved in a slot, or the number or None that the op was given there."""
-    kept = node.saved and node.saved[slot]
-    return kept.read(walk) if kept else node.inputs[slot]
 
 
 def _lend(node: OpNode, slot: int, array: Any) -> Any:

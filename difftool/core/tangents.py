@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import table
 from .modes import Mode, current, switched
-from .plan import evaluate_on_tensors, gather
+from .plan import evaluate_on_tensors, gather, sources_of
 from .source import explain
 from .tensor import TensorBase, wrap
 from .views import catch_up
@@ -117,7 +117,7 @@ def _jvp(
             if any(slot in tangents for slot in slots):
                 several = len(rule.inputs) > 1 or op.is_group(rule.inputs[0])
                 given = [tangent_or_zero(slot) for slot in slots] if several else tangents[slots[0]]
-                shares.append(rule(given, gather(op, rule.reads, inputs, values.__getitem__, options)))
+                shares.append(rule(given, gather(sources_of(op, rule.reads, len(inputs)), inputs, values, options)))
     total = shares[0]
     for share in shares[1:]:
         total = list(map(table.add, total, share)) if op.several else table.add(total, share)
