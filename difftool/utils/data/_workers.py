@@ -3,6 +3,7 @@
 import multiprocessing
 import random
 import signal
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -61,12 +62,16 @@ def _end(pool: ProcessPoolExecutor) -> None:
     # A worker may be stuck in the user's code, and before Python 3.14 a pool has no public way to end one.
     processes = list(pool._processes.values())
     results: Any = pool._result_queue
+    manager: Any = pool._executor_manager_thread
     pool.shutdown(wait=False, cancel_futures=True)
     for process in processes:
         process.kill()
     for process in processes:
         process.join()
     results._writer.close()  # Wakes the pool's thread, if it was reading a batch that will never be whole.
+    if manager is not None and manager is not threading.current_thread():
+        # It waits for the workers too, and a worker that it reaped first counts as alive until it says otherwise.
+        manager.join(timeout=2)
 
 
 _fetch: Callable[[Any], Any]  # In a worker, its job.
