@@ -8,17 +8,12 @@ from typing import NoReturn
 from ._pytorch_names import NAMES
 
 _INSTEAD = {
-    "addcdiv": "input + value * tensor1 / tensor2",
-    "addcmul": "input + value * tensor1 * tensor2",
     "as_strided": "slicing, transpose and expand",
     "autocast": "float32 throughout",
     "bfloat16": "float16",
     "compile": "difftool.jit.script",
-    "divide": "div",
-    "multiply": "mul",
     "pin_memory": "the tensor as it is",
     "scatter_reduce": "scatter_add",
-    "subtract": "sub",
     "true_divide": "div",
     "unfold": "stack on slices",
 }
