@@ -134,10 +134,10 @@ class _Launch:
         read = [strides_in(operands[i], shape) for i in self._inputs.arrays]
         self._layout = layout(shape, [*read, *strides], _by_stride(strides[0], range(len(shape))))
         self._source = translation.elementwise(wanted, dtypes, self._layout.c_type)
-        self._grid = grid_for(self._layout.count)
+        self._grid = grid_for(self._layout.elements)
 
     def __call__(self, xp: CudaNamespace, operands: Sequence[Any], outputs: Sequence[Array]) -> None:
-        if self._layout.count:
+        if self._layout.elements:
             arguments = [self._layout.argument, *self._inputs(operands), *outputs]
             xp.gpu.launch(self._source, "elementwise", self._grid, THREADS, arguments)
 
@@ -236,9 +236,11 @@ class _Summation:
         kept = layout(shape, strides, [axis for axis in range(len(shape)) if axis not in axes])
         summed = layout(shape, strides, _by_stride(leading, axes))
         innermost = _by_stride(leading, [axis for axis, stride in enumerate(leading) if stride])[-1:]
-        self._teams = teams(kept.count, summed.count, any(axis not in axes for axis in innermost))
+        self._teams = teams(kept.elements, summed.elements, any(axis not in axes for axis in innermost))
         # A few long lines would leave most of the GPU idle, so each is cut into parts that a second launch adds up.
-        self._parts = max(1, min(_BUSY_BLOCKS // self._teams.blocks, summed.count // (self._teams.size * _LEAST_TERMS)))
+        self._parts = max(
+            1, min(_BUSY_BLOCKS // self._teams.blocks, summed.elements // (self._teams.size * _LEAST_TERMS))
+        )
         self._leading = [self._teams.argument, kept.argument, summed.argument]
         self._source = translation.sums(kept.c_type, summed.c_type)
 

@@ -36,7 +36,7 @@ def _by_value(numbers: Sequence[int]) -> Any:
 class Layout(NamedTuple):
     argument: Any
     c_type: str
-    count: int
+    elements: int
 
 
 def layout(shape: Shape, strides: Sequence[Shape], axes: Sequence[int]) -> Layout:
