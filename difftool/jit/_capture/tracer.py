@@ -100,6 +100,10 @@ def _signature(function: Callable[..., Any], count: int) -> inspect.Signature:
     return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
 
 
+def _unchanged(xp: Any, old: Any, now: Any) -> Any:
+    return ((old == now) | (old != old)).all()
+
+
 def _is_variable(tensor: Tensor) -> bool:
     return isinstance(tensor._node, Leaf) and tensor._node.tracked
 
@@ -169,7 +173,7 @@ class _Tracer(Observer):
                 tensor = link()
                 if tensor is not None and tensor._array.shape == before._array.shape:
                     old, now = before._array, tensor._array
-                    if not ((old == now) | (old != old)).all():
+                    if not tensor._backend.run("unchanged", _unchanged, (old, now), {}):
                         tensor._backend.xp.assign(now, old)
 
     def bind(self, value: Value, thing: Any) -> None:

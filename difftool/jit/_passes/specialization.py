@@ -194,7 +194,7 @@ def _identity_like(sample: Any) -> Any:
     if not is_tensor(sample) or not sample.dtype.is_floating_point:
         return sample
     twin, xp = stand_in(sample), sample._backend.xp
-    twin._array[...] = xp.eye(*sample.shape[-2:]) if sample.ndim > 1 else 1
+    xp.assign(twin._array, sample._backend.from_host(np.eye(*sample.shape[-2:])) if sample.ndim > 1 else 1)
     return twin
 
 
