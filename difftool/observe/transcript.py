@@ -8,6 +8,7 @@ from collections import deque
 from typing import Any
 
 from difftool.backends.backend import Backend
+from difftool.backends.devices import backends
 from difftool.backends.namespace import Array
 from difftool.backends.pool import host_pool
 from difftool.observe.recording import Event, RecordedNode, Recording, Saved
@@ -42,7 +43,7 @@ class Transcript:
         self.backward_pass: int | None = None  # That of the thread which is being served.
         self.began = time.perf_counter()
         self._saved_bytes = self._live_bytes = self._buffers_seen = 0
-        self._allocated_before = host_pool.allocated_bytes
+        self._allocated_before = _allocated_bytes()
         self._buffers: dict[int, Buffer] = {}
         self._held: dict[int, list[Buffer]] = {}
         self._anchors: dict[int, list[_Anchor]] = {}
@@ -63,7 +64,7 @@ class Transcript:
         if len(self.recording.events) >= self.max_events:
             raise FullError
         event.saved_bytes, event.live_bytes = self._saved_bytes, self._live_bytes
-        event.allocated_bytes = host_pool.allocated_bytes - self._allocated_before
+        event.allocated_bytes = _allocated_bytes() - self._allocated_before
         event.time, event.thread, event.backward_pass = (
             time.perf_counter() - self.began,
             self.thread,
@@ -138,3 +139,11 @@ class Transcript:
     def close(self) -> None:
         for table in (self._buffers, self._held, self._anchors, self._deaths):
             table.clear()
+
+
+def _allocated_bytes() -> int:
+    total = host_pool.allocated_bytes
+    for backend in list(backends.values()):
+        if not backend.is_host:  # All host devices share one pool.
+            total += backend.pool.allocated_bytes
+    return total

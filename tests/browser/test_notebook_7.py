@@ -1,6 +1,7 @@
 """The widgets in Jupyter Notebook 7, which the same server offers once it is installed."""
 
 import importlib.util
+import json
 from urllib.parse import urljoin
 
 import nbformat
@@ -24,12 +25,12 @@ def test_widgets_draw_and_hear_from_the_kernel(lab):
     context = lab.page.context.browser.new_context(storage_state=lab.page.context.storage_state())
     try:
         page = context.new_page()
-        page.goto(urljoin(lab.page.url, "/notebooks/seven.ipynb"), timeout=60_000)
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'", timeout=60_000
-        )
-        assert page.evaluate("jupyterapp.name") == "Jupyter Notebook"
-        page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells'); }")
+        page.set_default_timeout(60_000)
+        page.goto(urljoin(lab.page.url, "/notebooks/seven.ipynb"))
+        page.wait_for_selector('.jp-Notebook-ExecutionIndicator[data-status="idle"]', state="attached")
+        assert json.loads(page.locator("#jupyter-config-data").text_content())["appName"] == "Jupyter Notebook"
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_text("Run All Cells", exact=True).click()
 
         box = page.locator('.dt-box[data-key="y"]')
         box.click()
@@ -39,6 +40,6 @@ def test_widgets_draw_and_hear_from_the_kernel(lab):
         expect(box).not_to_have_text(before)
         expect(page.locator(".dt-still").first).to_be_hidden()
         expect(page.locator("svg").get_by_text("Gradient norm", exact=True)).to_be_visible()
-        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     finally:
         context.close()
+        lab.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
