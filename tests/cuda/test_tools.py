@@ -57,6 +57,15 @@ def test_the_jit_gives_the_cpus_gradients(device):
             close(got, want, 1e-9)
 
 
+def test_a_module_traces(device):
+    model = dt.nn.Sequential(dt.nn.Linear(3, 4), dt.nn.BatchNorm1d(4), dt.nn.Tanh()).to(device)
+    x = dt.randn(5, 3, device=device)
+    traced = dt.jit.trace(model, x)
+    assert not model[1].running_mean.any()
+    for _ in range(3):
+        close(values(traced(x)), values(model(x)))
+
+
 def test_a_fused_group_is_one_launch(pretend):
     scripted, x = dt.jit.script(chain), dt.ones(190, 180, device="cuda:1")
     for _ in range(3):
