@@ -171,7 +171,7 @@ def sources_of(op: Op, names: Iterable[str], count: int) -> list[Source]:
 
 def gather(sources: Iterable[Source], inputs: Sequence[Any], values: Any, options: dict[str, Any]) -> dict[str, Any]:
     """What rules may ask for, by name. `values` is by slot. Of `inputs`, nodes or tensors, only the shapes are used."""
-    known = {}
+    known: dict[str, Any] = {}
     for name, slots, is_shape, is_group in sources:
         if is_group:
             known[name] = [_shape_of(inputs[slot]) if is_shape else values[slot] for slot in slots]

@@ -44,7 +44,8 @@ def _describe(graph: list[OpNode]) -> list[str]:
     for node in sorted(graph, key=lambda node: node.id):
         if node.saved:
             by_line[node.op.name, places[node.site]].append(node)
-    rows, charged = [], set()
+    rows = []
+    charged: set[int] = set()
     for key, nodes in by_line.items():
         # An array that two lines save is charged to the first, so that the rows add up.
         arrays = [(array, on) for array, on in saved_arrays(nodes) if id(on.owner(array)) not in charged]

@@ -42,7 +42,12 @@ def test_items_attributes_slots_and_closures():
     run = types.SimpleNamespace(log={"best": [0, loss]})
     slotted, callback = Slotted(), closure_over(loss)
     slotted.kept = loss
-    assert set(names(dt.memory.why_alive(loss))) == {"loss", "run.log['best'][1]", "slotted.kept", "callback (its variable `value`)"}
+    assert set(names(dt.memory.why_alive(loss))) == {
+        "loss",
+        "run.log['best'][1]",
+        "slotted.kept",
+        "callback (its variable `value`)",
+    }
     assert run and callback
 
 

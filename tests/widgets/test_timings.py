@@ -47,8 +47,12 @@ def test_the_widget_runs_what_its_controls_say():
         widget.controls[name].value = value
     widget._button.click()
     assert widget.report.settings == {
-        "size": "small", "device": "cpu", "policy": "consumed",
-        "reuse": True, "checkpointing": True, "jit": True,
+        "size": "small",
+        "device": "cpu",
+        "policy": "consumed",
+        "reuse": True,
+        "checkpointing": True,
+        "jit": True,
     }
     assert "<svg" in widget._plot.value and not widget._button.disabled
     widget.controls["reuse"].value = False
