@@ -130,7 +130,8 @@ def main():
         balanced, balanced_time = in_new_process("peak", "difftool", name, "balanced")
         print(
             f"{name:12} PyTorch {theirs / 1e6:4.0f} MB   difftool {plain / 1e6:4.0f} MB ({plain / theirs:.2f})   "
-            f"balanced {balanced / 1e6:4.0f} MB ({balanced / theirs:.2f}), in {balanced_time / plain_time:.2f} of our time",
+            f"balanced {balanced / 1e6:4.0f} MB ({balanced / theirs:.2f}), "
+            f"in {balanced_time / plain_time:.2f} of our time",
             flush=True,
         )
     for number, nodes, resident in in_new_process("drift", args.steps) if args.steps else ():

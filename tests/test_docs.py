@@ -19,7 +19,7 @@ def examples(page):
 def test_examples_run(page, tmp_path):
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), encoding="utf-8")
-    if "dt.distributed" in script.read_text(encoding="utf-8"):
+    if "launch(" in script.read_text(encoding="utf-8"):
         pytest.importorskip("mpi4py", reason="this page needs the mpi extra")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

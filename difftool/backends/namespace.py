@@ -101,4 +101,4 @@ class Namespace:
 
     def sigmoid(self, x: Array) -> Array:
         # An overflow gives 1 / inf, which is the right answer.
-        return 1 / (1 + self.library.exp(-x))
+        return self.library.reciprocal(1 + self.library.exp(-x))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from operator import add, attrgetter
 from typing import TYPE_CHECKING, Any
 
+from numpy import ndarray
+
 from ..backends.backend import quiet
 from ..backends.formula import Formula
 from ..backends.pool import MIN_BYTES, switch
@@ -16,7 +18,7 @@ from .node import Leaf, Node, OpNode, clock
 from .observer import backward_observers, notify
 from .plan import Pieces, Plan
 from .recipes import Store, recipes_in
-from .shortcut import skip_scalar_steps
+from .shortcut import skip_tiny_steps
 from .source import explain, user_site
 from .tensor import TensorBase, share, wrap
 
@@ -50,6 +52,7 @@ class Walk:
         self.results: dict[Node, Any] = {}  # The whole gradient of each leaf, wanted node and retained node.
         self.owned: set[Node] = set()  # The nodes whose gradient array nothing else holds, so it may be overwritten.
         self.store = Store()
+        self._quietly = quiet.copy().run
         self.order = sorted_graph(roots)
         self.narrowed: dict[OpNode, Plan | None] = {}
         if self.wanted is not None:
@@ -78,7 +81,7 @@ class Walk:
     def _steps(self, consumed: list[OpNode]) -> None:
         pending, narrowed, on_tensors = self.pending, self.narrowed, self.on_tensors
         freed = Freed("consumed", self.site)
-        for node in skip_scalar_steps(self, consumed, freed):
+        for node in skip_tiny_steps(self, consumed, freed):
             grad = pending.pop(node, None)
             plan = narrowed.get(node, node.plan) if narrowed else node.plan
             if grad is not None:
@@ -148,12 +151,12 @@ class Walk:
         total = self.pending.get(node)
         if total is None:
             total, ours = part, part_is_ours
+        elif type(total) is ndarray and total.nbytes < MIN_BYTES and total.ndim:
+            total, ours = self._quietly(add, total, part), False
         elif isinstance(total, Pieces):
             total, ours = total.merged(part), False
         elif self.on_tensors:
             total, ours = table.add(total, part), False
-        elif total.nbytes < MIN_BYTES and total.ndim and node.backend.is_host:
-            total, ours = quiet.copy().run(add, total, part), False
         else:
             # An observer has yet to read the contribution.
             spare = total if node in self.owned else part if part_is_ours and not backward_observers else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, cast
 from weakref import ref
 
@@ -38,8 +39,10 @@ _new = object.__new__
 def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
     """Run an op: promote its operands, compute, carry tangents forward, add a node, and tell the observers."""
     mode = current.mode
-    if op.shortcuts is not None and not observers and (result := apply_tiny(op, inputs, mode)) is not None:
-        return result
+    if op.shortcuts is not None and not (observers or options):
+        result = apply_tiny(op, inputs, mode)
+        if result is not None:
+            return result
 
     arrays = []
     backend: Any = None
@@ -63,7 +66,7 @@ def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
         elif type(operand) in _CONSTANTS:
             arrays.append(operand)
         else:
-            return apply(op, *[as_operand(op, each) for each in inputs], **options)
+            return apply(op, *map(as_operand, repeat(op), inputs), **options)
         bit <<= 1
 
     # Floats of one type on one device, the usual case, are ready as they are.
@@ -90,7 +93,7 @@ def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise _teach(op, arrays, error) from None
 
-    results = [wrap(each, backend) for each in computed] if type(computed) is tuple else [wrap(computed, backend)]
+    results = [*map(wrap, computed, repeat(backend))] if type(computed) is tuple else [wrap(computed, backend)]
     if op.kind == "view":
         mark_view(op, inputs[0], options, results, mode)
     connect(op, inputs, arrays, options, results, plan, mode)

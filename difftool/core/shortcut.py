@@ -1,4 +1,4 @@
-"""Dispatch and the backward step, written out straight for element-wise ops on one or two tiny floats.
+"""Dispatch and the backward step, written out straight for simple ops on tiny floats.
 
 There Python's own overhead is nearly all the cost, and this takes about half of it away. It adds no behaviour: the
 tests hold it to the same bits and the same graph as the long way round. Skip it on a first reading.
@@ -6,7 +6,7 @@ tests hold it to the same bits and the same graph as the long way round. Skip it
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import add
 from sys import _getframe
 from typing import TYPE_CHECKING, Any
@@ -18,10 +18,11 @@ from ..backends.backend import quiet
 from . import table
 from .node import Leaf, OpNode, clock, next_id, prune_consumers
 from .observer import backward_observers
-from .plan import FormulaPlan
+from .plan import FormulaPlan, Plan
 from .saved import Saved
 from .source import OWN_FOLDERS
 from .tensor import TensorBase, Version
+from .views import catch_up
 
 if TYPE_CHECKING:
     from ..backends.backend import Backend
@@ -35,16 +36,23 @@ if TYPE_CHECKING:
 MAX_SIZE = 8000
 """The most elements that the result may have. Any larger one belongs in the pool."""
 
+_MAX_FACTOR = 89  # The square root of that.
 _SINGLE, _DOUBLE = np.dtype("float32"), np.dtype("float64")
 _NO_OPTIONS: dict[str, Any] = {}
 _new, _asarray = object.__new__, np.asarray
 
 # What kind of call it is, as bits. The lowest two say which inputs are tracked.
-_FIRST_IS_NUMBER, _SECOND_IS_NUMBER, _SCALAR = 4, 8, 16
+_FIRST_IS_NUMBER, _SECOND_IS_NUMBER, _SCALAR, _ONE_SHAPE = 4, 8, 16, 32
 
 
 class ScalarPlan(FormulaPlan):
     """For a 0-d node, whose step can run on NumPy's scalars. They are ten times as quick as its 0-d arrays."""
+
+    function: Any
+
+
+class TinyPlan(FormulaPlan):
+    """For a node whose tensor inputs all have its own shape, dtype and device, so no contribution needs fitting."""
 
     function: Any
 
@@ -60,8 +68,8 @@ def _prepare(op: Op, kind: int, count: int, backend: Backend) -> tuple[Any, Any,
     """For one kind of call: the forward function, the plan, the positions of tensors, and the slots to save."""
     assert op.formula is not None and op.shortcuts is not None
     plan = op.plan(kind & 3, count)
-    if isinstance(plan, FormulaPlan) and kind & _SCALAR and (function := _bare(plan.formula, backend)):
-        plan = ScalarPlan(op, plan.positions, count)
+    if isinstance(plan, FormulaPlan) and kind >= _SCALAR and (function := _bare(plan.formula, backend)):
+        plan = (ScalarPlan if kind & _SCALAR else TinyPlan)(op, plan.positions, count)
         plan.function = function
     tensors = [position for position in range(count) if not kind & _FIRST_IS_NUMBER << position]
     slots = [slot for slot in plan.reads if slot == count or slot in tensors] if plan else []
@@ -73,6 +81,8 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     """What `dispatch.apply` would give, or None if this is not that case."""
     if mode.levels or mode.checkpointing or mode.held or mode.saved_hooks:
         return None
+    if op.formula is None:
+        return _apply_by_arrays(op, inputs, mode)
     x, y = inputs[0], inputs[-1]
     count = len(inputs)
     kind = 0
@@ -103,6 +113,8 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     if shape == ():
         a = a[()]
         kind += _SCALAR
+    elif shape is not None:
+        kind += _ONE_SHAPE
 
     function, plan, tensors, slots = op.shortcuts.get(kind) or _prepare(op, kind, count, backend)  # type: ignore[union-attr]
     if function is None:
@@ -116,16 +128,63 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
             (array,) = quiet.copy().run(function, a, y)
     except (ValueError, TypeError, OverflowError):
         return None  # The long way round explains it.
+    array = _asarray(array)
+    if plan is not None and array.dtype is not dtype:
+        return None
+    return _result(op, inputs, array, backend, plan, tensors, slots, mode)
 
+
+def _apply_by_arrays(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
+    """For an op such as a product, which has no options. It is too small for any tuned kernel."""
+    first = inputs[0]
+    if not isinstance(first, TensorBase):
+        return None
+    backend, dtype = first._backend, first._array.dtype
+    arrays = []
+    kind, bit = 0, 1
+    for tensor in inputs:
+        if not isinstance(tensor, TensorBase) or tensor._donated or tensor._backend is not backend:
+            return None
+        array = tensor._array
+        if array.dtype is not dtype or array.size > _MAX_FACTOR:
+            return None
+        if tensor._view is not None:
+            catch_up(tensor)
+        node = tensor._node
+        if node is not None and node.tracked:
+            kind += bit
+        bit += bit
+        arrays.append(array)
+    if (dtype is not _SINGLE and dtype is not _DOUBLE) or not backend.is_host:
+        return None
+    try:
+        array = _asarray(quiet.copy().run(op.forward, backend.xp, *arrays))
+    except (ValueError, TypeError, IndexError, OverflowError):
+        return None
+    if array.dtype is not dtype:
+        return None
+    plan = (op.plans.get(kind + bit) or op.plan(kind, len(inputs))) if kind and mode.grad else None
+    return _result(op, inputs, array, backend, plan, range(len(inputs)), plan.reads if plan else (), mode)
+
+
+def _result(
+    op: Op,
+    inputs: tuple[Any, ...],
+    array: Any,
+    backend: Backend,
+    plan: Plan | None,
+    tensors: Sequence[int],
+    slots: Sequence[int],
+    mode: Mode,
+) -> Tensor:
+    """`wrap`, `make_node` and `save` in one."""
     result = _new(table.Tensor)
-    result._array = array = _asarray(array)
+    result._array = array
     result._backend = backend
     result._node = result._grad = result._version = result._view = result._tangents = result._recipe = None
     result._donated = False
     if plan is None:
         return result
-    if array.dtype is not dtype:
-        return None
 
     node = result._node = _new(OpNode)
     node.op = op
@@ -137,10 +196,10 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     node.grad = node.label = node.hooks = node.numbers = node.saved = node.freed = None
     node.consumers = []
     node.scope = mode.scope
-    node.shape = array.shape if shape is None else shape
-    node.dtype = dtype
-    node.value = array.item() if size == 1 else None
-    frame = _getframe(3)
+    node.shape = array.shape
+    node.dtype = array.dtype
+    node.value = array.item() if array.size == 1 else None
+    frame = _getframe(4)
     while (code := frame.f_code).co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
         frame = frame.f_back
     node.site = code, frame.f_lasti
@@ -168,6 +227,7 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     node.id = next_id()
 
     if slots:
+        count = len(inputs)
         saved: list[Any] = [None] * (count + 1)
         for slot in slots:
             tensor = result if slot == count else inputs[slot]
@@ -185,31 +245,52 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     return result
 
 
-def skip_scalar_steps(walk: Walk, consumed: list[OpNode], freed: Freed) -> Iterator[OpNode]:
-    """The nodes of a walk in order, but for the plain 0-d ones, whose steps are run here on the way."""
+def skip_tiny_steps(walk: Walk, consumed: list[OpNode], freed: Freed) -> Iterator[OpNode]:
+    """The nodes of a walk in order, but for the plain tiny ones, whose steps are run here on the way."""
     if walk.on_tensors or walk.wanted is not None or walk.mode.held is not None or backward_observers:
         yield from walk.order
         return
     pending, run, release = walk.pending, quiet.copy().run, not walk.retain_graph
+    saved: Any
+    kept: Any
+    operands: Any
+    parts: Any
     for node in walk.order:
-        plan = node.plan
+        plan: Any = node.plan
         grad = pending.get(node)
-        if type(plan) is not ScalarPlan or grad is None or node.hooks or node.freed or node.id < clock.latest_write:
-            if isinstance(grad, np.generic):
+        scalar = type(plan) is ScalarPlan
+        if (
+            not (scalar or type(plan) is TinyPlan)
+            or grad is None
+            or node.hooks
+            or node.freed
+            or node.id < clock.latest_write
+        ):
+            if node.value is not None and isinstance(grad, np.generic):
                 pending[node] = _asarray(grad)
+            grad = saved = kept = operands = parts = part = None  # What the last step read must be free to go.
             yield node
             continue
         del pending[node]
-        node.grad = float(grad)
-        inputs, saved = node.inputs, node.saved
-        operands = [grad[()] if type(grad) is np.ndarray else grad]
-        for slot in plan.reads:
-            kept = saved and saved[slot]
-            operands.append(kept.array[()] if kept else run(node.dtype.type, inputs[slot]))  # type: ignore[index]
-        for position, part in zip(plan.positions, run(plan.function, *operands)):
+        inputs, saved, dtype = node.inputs, node.saved, node.dtype
+        if scalar:
+            node.grad = float(grad)
+            if type(grad) is np.ndarray:
+                grad = grad[()]
+        elif node.value is not None:
+            node.grad = grad.item()
+        if plan.passes_on:
+            parts = grad, grad
+        else:
+            operands = [grad]
+            for slot in plan.reads:
+                kept = saved and saved[slot]
+                operands.append((kept.array[()] if scalar else kept.array) if kept else run(dtype.type, inputs[slot]))
+            parts = run(plan.function, *operands)
+        for position, part in zip(plan.positions, parts):
             parent = inputs[position]
-            if type(part) is not parent.dtype.type:
-                part = run(parent.dtype.type, part)
+            if (type(part) is not dtype.type) if scalar else (part.dtype is not dtype):
+                part = run(dtype.type, part)
             pending[parent] = run(add, pending[parent], part) if parent in pending else part
         if saved is not None and release:
             consumed.append(node)

@@ -91,6 +91,7 @@ def is_floating_point(input: Tensor) -> bool:
 
 
 class Tensor(
+    HistoryMethods,  # First, because it brings `TensorBase`, which every op's `isinstance` looks for.
     ArithmeticMethods,
     TranscendentalMethods,
     RoundingMethods,
@@ -117,7 +118,6 @@ class Tensor(
     ConversionMethods,
     PrintingMethods,
     CopyingMethods,
-    HistoryMethods,
     LackingMethods,
 ):
     """An array of numbers that remembers how it was computed. Make one with `difftool.tensor`.

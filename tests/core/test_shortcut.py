@@ -10,7 +10,7 @@ from difftool.core.observer import Observer
 from difftool.core.op import registry
 
 dt.nn  # noqa: B018  (declares the activations)
-OPS = [op for op in registry.values() if op.shortcuts is not None and op.trusted and not op.exempt]
+OPS = [op for op in registry.values() if op.formula and op.shortcuts is not None and op.trusted and not op.exempt]
 VALUES = [0.7, 0.0, -1e30, float("nan"), [0.3, -2.0], [[1.5], [float("inf")]]]
 
 
@@ -41,3 +41,23 @@ def test_the_shortcut_and_the_long_way_agree(op):
         with Observer():
             assert outcome(op, calls[index]) == short, calls[index]
     assert op.shortcuts
+
+
+@pytest.mark.parametrize(
+    ("key", "shapes"),
+    [
+        ("linear", [(1, 3), (2, 3), (2,)]),
+        ("linear", [(4, 3), (1, 3), (1,)]),
+        ("linear", [(2, 2, 3), (2, 3), (2,)]),
+        ("matmul", [(2, 3), (3,)]),
+        ("matmul", [(3,), (3,)]),
+        ("matmul", [(2, 3), (2, 3)]),
+    ],
+)
+def test_products_agree_too(key, shapes):
+    values = [np.random.default_rng(0).standard_normal(shape) for shape in shapes]
+    for tracked in itertools.product((True, False), repeat=len(shapes)):
+        call = [(each, dt.float32, needed) for each, needed in zip(values, tracked)]
+        short = outcome(registry[key], call)
+        with Observer():
+            assert outcome(registry[key], call) == short

@@ -26,6 +26,9 @@ class CpuNamespace(Namespace):
         return tuned().concatenate(self, arrays, axis)
 
     def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
-        if a.size * b.size < SMALL or a.ndim < 2 or b.ndim < 2:
+        small = a.size * b.size < SMALL
+        if small and out is None and a.ndim == 2 == b.ndim and a.shape[1] == len(b):
+            return a.dot(b)  # Half the overhead of `matmul`.
+        if small or a.ndim < 2 or b.ndim < 2:
             return np.matmul(a, b, out)
         return tuned().matmul(a, b, out)

@@ -17,10 +17,10 @@ def _linear(xp: Namespace, input: Array, weight: Array, bias: Array | None) -> A
     shape, (outputs, features) = input.shape, weight.shape
     if not shape or shape[-1] != features:
         raise ValueError(f"the shapes cannot be multiplied: the input's last size must be the {features} in_features")
-    out = xp.empty((*shape[:-1], outputs), input.dtype)
     if len(shape) <= 2:
-        xp.matmul(input, weight.T, out=out)
+        out = xp.matmul(input, weight.T)
     else:  # One large product is quicker than a stack of small ones.
+        out = xp.empty((*shape[:-1], outputs), input.dtype)
         rows = math.prod(shape[:-1])
         xp.matmul(input.reshape(rows, features), weight.T, out=out.reshape(rows, outputs))
     if bias is not None:
