@@ -5,20 +5,17 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from .._files import write_atomically
 from ..backends.devices import DeviceLike
 from ..core.source import explain
 from . import container
 from .container import FileError
+from .places import File, fetch, put
 from .structure import Packer, Unpacker
 
 VERSION = 1
 _VERSION_KEY, _CONTENTS_KEY = "difftool.format", "difftool.contents"
-
-File = str | os.PathLike[str] | IO[bytes]
 
 
 def save(obj: Any, f: File) -> None:
@@ -41,10 +38,7 @@ def save(obj: Any, f: File) -> None:
     except RecursionError:
         raise ValueError(explain("save", "a list or dictionary contains itself, or is nested too deeply")) from None
     data = container.write(packer.arrays, {_VERSION_KEY: str(VERSION), _CONTENTS_KEY: contents})
-    if isinstance(f, str | os.PathLike):
-        write_atomically(f, data)
-    else:
-        f.write(data)
+    put(data, f)
 
 
 def load(
@@ -55,12 +49,7 @@ def load(
     Tensors return to the devices that they were saved from, unless `map_location` is a device, or a dictionary from
     old devices to new. A file holds only data, so `weights_only` makes no difference.
     """
-    if isinstance(f, str | os.PathLike):
-        name, data = repr(os.fspath(f)), Path(f).read_bytes()
-    elif hasattr(f, "read"):
-        name, data = "the file", f.read()
-    else:
-        raise TypeError(explain("load", f"expected a path or an open file, not {type(f).__name__}"))
+    name, data = fetch("load", f)
     try:
         arrays, metadata = container.read(data)
         unpacker = Unpacker(arrays, map_location)

@@ -7,15 +7,14 @@ import inspect
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from .._files import write_atomically
 from .._serialization import container
 from .._serialization.container import FileError
+from .._serialization.places import File, fetch, put
 from ..backends.devices import DeviceLike
 from ..core.source import explain
 from ..nn import Module
@@ -27,8 +26,6 @@ from ._scripted import ScriptFunction, ScriptModule, Trace, compiled_class
 
 VERSION = 1
 _VERSION_KEY, _PROGRAM_KEY, _DIGEST_KEY = "difftool.jit", "difftool.jit.program", "difftool.jit.sha256"
-
-File = str | os.PathLike[str] | IO[bytes]
 
 
 def save(m: Any, f: File) -> None:
@@ -64,20 +61,12 @@ def save(m: Any, f: File) -> None:
     text = json.dumps(contents | encoder.tables(), separators=(",", ":"))
     metadata = {_VERSION_KEY: str(VERSION), _PROGRAM_KEY: text, _DIGEST_KEY: digest(text, encoder.arrays)}
     data = container.write(encoder.arrays, metadata)
-    if isinstance(f, str | os.PathLike):
-        write_atomically(f, data)
-    else:
-        f.write(data)
+    put(data, f)
 
 
 def load(f: File, map_location: DeviceLike | None = None) -> Any:
     """The program that `save` wrote. With `map_location`, all its tensors go to that device."""
-    if isinstance(f, str | os.PathLike):
-        name, data = repr(os.fspath(f)), Path(f).read_bytes()
-    elif hasattr(f, "read"):
-        name, data = "the file", f.read()
-    else:
-        raise TypeError(explain("jit.load", f"expected a path or an open file, not {type(f).__name__}"))
+    name, data = fetch("jit.load", f)
     try:
         arrays, metadata = container.read(data)
         if _VERSION_KEY not in metadata:

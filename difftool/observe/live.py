@@ -32,7 +32,7 @@ class LiveFeed(Observer):
     """Finds the graphs that exist, then keeps a weak link to each new node, from every thread, until `close`.
 
     Args:
-        on_change: Called on the computing thread, at most every `interval` seconds and for at most a tenth of the
+        on_change: Called on the computing thread, at most every `interval` seconds and for at most 5% of the
             time. In a training loop the calls come in turn just before a backward pass and just after one.
     """
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-TIME_SHARE = 0.1
+TIME_SHARE = 0.05
 
 
 class Throttle:

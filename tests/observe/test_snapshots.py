@@ -143,7 +143,7 @@ def test_slow_redraws_are_spaced_out():
     throttle = Throttle(0.25, lambda: now[0])
     assert not throttle.is_due()
     throttle.run(lambda: now.__setitem__(0, 1.0))
-    assert throttle.due_at == pytest.approx(10)
+    assert throttle.due_at == pytest.approx(20)
     throttle.run(lambda: None)
     assert throttle.due_at == 1.25
 
