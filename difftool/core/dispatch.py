@@ -39,7 +39,7 @@ _new = object.__new__
 def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
     """Run an op: promote its operands, compute, carry tangents forward, add a node, and tell the observers."""
     mode = current.mode
-    if op.shortcuts is not None and not (observers or options):
+    if op.shortcuts is not None and not observers:
         result = apply_tiny(op, inputs, mode)
         if result is not None:
             return result

@@ -113,8 +113,7 @@ class Op:
         self.write = write
         self.shown = dict(shown or {})
         self.plans: dict[int, Plan | None] = {}
-        simple = kind == "other" and promotion == "same" and not (self.variadic or exempt or residuals or several)
-        self.shortcuts: dict[int, Any] | None = {} if simple else None  # None if `shortcut` does not serve this op.
+        self.shortcuts: dict[int, Any] | None = None  # None if `shortcut` does not serve this op.
         if unknown := self.differentiable - set(self.inputs):
             raise ValueError(f"{name}: there is a derivative for {min(unknown)!r}, but the inputs are {inputs!r}")
         if several and (residuals or any("out" in rule.reads for rule in self.vjp)):

@@ -7,6 +7,7 @@ tests hold it to the same bits and the same graph as the long way round. Skip it
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from operator import add
 from sys import _getframe
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,8 @@ import numpy as np
 from ..backends.backend import quiet
 from . import table
 from .node import Leaf, OpNode, clock, next_id, prune_consumers
-from .observer import backward_observers
-from .plan import FormulaPlan, Plan
+from .observer import backward_observers, observers
+from .plan import FormulaPlan, Plan, RulePlan
 from .saved import Saved
 from .source import OWN_FOLDERS
 from .tensor import TensorBase, Version
@@ -81,8 +82,6 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     """What `dispatch.apply` would give, or None if this is not that case."""
     if mode.levels or mode.checkpointing or mode.held or mode.saved_hooks:
         return None
-    if op.formula is None:
-        return _apply_by_arrays(op, inputs, mode)
     x, y = inputs[0], inputs[-1]
     count = len(inputs)
     kind = 0
@@ -131,40 +130,77 @@ def apply_tiny(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
     array = _asarray(array)
     if plan is not None and array.dtype is not dtype:
         return None
-    return _result(op, inputs, array, backend, plan, tensors, slots, mode)
+    return _result(op, inputs, array, backend, plan, tensors, slots, mode, 4)
 
 
-def _apply_by_arrays(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
-    """For an op such as a product, which has no options. It is too small for any tuned kernel."""
-    first = inputs[0]
-    if not isinstance(first, TensorBase):
+class TinyLinearPlan(RulePlan):
+    """For a dense layer on a matrix. Besides element-wise ops, small models are made of little else."""
+
+    passes_on = False
+
+    def __init__(self, op: Op, positions: Sequence[int], count: int) -> None:
+        super().__init__(op, positions, count)
+        of_input, of_weight, of_bias = (position in positions for position in range(3))
+
+        def function(grad: Any, *read: Any) -> list[Any]:  # It reads the weight, the input, or both in that order.
+            parts = [grad.dot(read[0])] if of_input else []
+            if of_weight:
+                parts.append(grad.T.dot(read[-1]))
+            if of_bias:
+                parts.append(grad[0] if len(grad) == 1 else np.add.reduce(grad))
+            return parts
+
+        self.function = function
+
+
+def apply_tiny_linear(op: Op, inputs: tuple[Any, ...], mode: Mode) -> Tensor | None:
+    """`apply_tiny`, for `input @ weight.T + bias` on a matrix."""
+    x, weight, bias = inputs
+    if (
+        observers
+        or mode.levels
+        or mode.checkpointing
+        or mode.held
+        or mode.saved_hooks
+        or not isinstance(bias, TensorBase)
+    ):
         return None
-    backend, dtype = first._backend, first._array.dtype
-    arrays = []
-    kind, bit = 0, 1
-    for tensor in inputs:
-        if not isinstance(tensor, TensorBase) or tensor._donated or tensor._backend is not backend:
-            return None
-        array = tensor._array
-        if array.dtype is not dtype or array.size > _MAX_FACTOR:
-            return None
-        if tensor._view is not None:
-            catch_up(tensor)
-        node = tensor._node
-        if node is not None and node.tracked:
-            kind += bit
-        bit += bit
-        arrays.append(array)
-    if (dtype is not _SINGLE and dtype is not _DOUBLE) or not backend.is_host:
+    a, w, b, backend = x._array, weight._array, bias._array, x._backend
+    dtype = a.dtype
+    if (
+        a.size > _MAX_FACTOR
+        or w.size > _MAX_FACTOR
+        or not (a.ndim == 2 and w.shape == (*b.shape, a.shape[1]))
+        or not (dtype is w.dtype is b.dtype and (dtype is _SINGLE or dtype is _DOUBLE))
+        or not (backend is weight._backend is bias._backend and backend.is_host)
+        or x._donated
+        or weight._donated
+        or bias._donated
+        or weight._view is not None
+        or bias._view is not None
+    ):
         return None
-    try:
-        array = _asarray(quiet.copy().run(op.forward, backend.xp, *arrays))
-    except (ValueError, TypeError, IndexError, OverflowError):
-        return None
-    if array.dtype is not dtype:
-        return None
-    plan = (op.plans.get(kind + bit) or op.plan(kind, len(inputs))) if kind and mode.grad else None
-    return _result(op, inputs, array, backend, plan, range(len(inputs)), plan.reads if plan else (), mode)
+    if x._view is not None:
+        catch_up(x)
+    array = quiet.copy().run(_affine, a, w, b)
+    kind = 0
+    if mode.grad:
+        kind = x._node is not None and x._node.tracked
+        kind += 2 * (weight._node is not None and weight._node.tracked)
+        kind += 4 * (bias._node is not None and bias._node.tracked)
+    plan = _linear_plan(op, kind)
+    return _result(op, inputs, array, backend, plan, (0, 1, 2), plan.reads if plan else (), mode, 3)
+
+
+def _affine(a: Any, w: Any, b: Any) -> Any:
+    out = a.dot(w.T)
+    out += b
+    return out
+
+
+@cache
+def _linear_plan(op: Op, kind: int) -> Plan | None:
+    return TinyLinearPlan(op, [position for position in range(3) if kind >> position & 1], 3) if kind else None
 
 
 def _result(
@@ -176,8 +212,9 @@ def _result(
     tensors: Sequence[int],
     slots: Sequence[int],
     mode: Mode,
+    own_frames: int,
 ) -> Tensor:
-    """`wrap`, `make_node` and `save` in one."""
+    """`wrap`, `make_node` and `save` in one. The nearest `own_frames` are known to be difftool's."""
     result = _new(table.Tensor)
     result._array = array
     result._backend = backend
@@ -199,7 +236,7 @@ def _result(
     node.shape = array.shape
     node.dtype = array.dtype
     node.value = array.item() if array.size == 1 else None
-    frame = _getframe(4)
+    frame = _getframe(own_frames)
     while (code := frame.f_code).co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
         frame = frame.f_back
     node.site = code, frame.f_lasti
@@ -260,7 +297,7 @@ def skip_tiny_steps(walk: Walk, consumed: list[OpNode], freed: Freed) -> Iterato
         grad = pending.get(node)
         scalar = type(plan) is ScalarPlan
         if (
-            not (scalar or type(plan) is TinyPlan)
+            not (scalar or type(plan) is TinyPlan or type(plan) is TinyLinearPlan)
             or grad is None
             or node.hooks
             or node.freed

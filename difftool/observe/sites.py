@@ -6,6 +6,7 @@ This names values whose variables are gone, such as the locals of a function tha
 import ast
 import bisect
 import dis
+import functools
 import linecache
 import weakref
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ def site_at(code: CodeType, offset: int) -> Site:
     """The same object for every offset within one instruction: a frame's offset moves as Python specialises it."""
     key = id(code)
     if key not in _codes:
-        _codes[key] = (weakref.ref(code, lambda _: _codes.pop(key, None)), _Code(code))
+        _codes[key] = (weakref.ref(code, functools.partial(_codes.pop, key)), _Code(code))
     known = _codes[key][1]
     index = max(bisect.bisect_right(known.offsets, offset) - 1, 0)
     if known.instructions[index].opname == "PRECALL":

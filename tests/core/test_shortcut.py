@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -10,15 +11,15 @@ from difftool.core.observer import Observer
 from difftool.core.op import registry
 
 dt.nn  # noqa: B018  (declares the activations)
-OPS = [op for op in registry.values() if op.formula and op.shortcuts is not None and op.trusted and not op.exempt]
+OPS = [op for op in registry.values() if op.shortcuts is not None and op.trusted and not op.exempt]
 VALUES = [0.7, 0.0, -1e30, float("nan"), [0.3, -2.0], [[1.5], [float("inf")]]]
 
 
-def outcome(op, operands):
+def outcome(function, operands):
     """Everything that can be seen of a call and its backward pass."""
     inputs = [dt.tensor(x[0], dtype=x[1], requires_grad=x[2]) if isinstance(x, tuple) else x for x in operands]
     try:
-        result = dt.enable_grad()(apply)(op, *inputs)  # From inside difftool, like a public function.
+        result = function(*inputs)
     except (RuntimeError, TypeError) as error:
         return type(error)
     seen = [result.dtype, result.shape, repr(result.tolist()), result.requires_grad]
@@ -36,28 +37,22 @@ def outcome(op, operands):
 def test_the_shortcut_and_the_long_way_agree(op):
     tensors = list(itertools.product(VALUES, (dt.float32, dt.float64), (True, False)))
     calls = list(itertools.product([*tensors, 0.1, 3], repeat=len(op.inputs)))
+    function = functools.partial(dt.enable_grad()(apply), op)  # From inside difftool, like a public function.
     for index in np.random.default_rng(0).permutation(len(calls))[:150]:
-        short = outcome(op, calls[index])
+        short = outcome(function, calls[index])
         with Observer():
-            assert outcome(op, calls[index]) == short, calls[index]
+            assert outcome(function, calls[index]) == short, calls[index]
     assert op.shortcuts
 
 
 @pytest.mark.parametrize(
-    ("key", "shapes"),
-    [
-        ("linear", [(1, 3), (2, 3), (2,)]),
-        ("linear", [(4, 3), (1, 3), (1,)]),
-        ("linear", [(2, 2, 3), (2, 3), (2,)]),
-        ("matmul", [(2, 3), (3,)]),
-        ("matmul", [(3,), (3,)]),
-        ("matmul", [(2, 3), (2, 3)]),
-    ],
+    "shapes",
+    [[(1, 3), (2, 3), (2,)], [(4, 3), (1, 3), (1,)], [(2, 2, 3), (2, 3), (2,)], [(2, 3), (2, 3), (1,)], [(2, 2)] * 3],
 )
-def test_products_agree_too(key, shapes):
+def test_a_tiny_dense_layer_agrees_too(shapes):
     values = [np.random.default_rng(0).standard_normal(shape) for shape in shapes]
-    for tracked in itertools.product((True, False), repeat=len(shapes)):
+    for tracked in itertools.product((True, False), repeat=3):
         call = [(each, dt.float32, needed) for each, needed in zip(values, tracked)]
-        short = outcome(registry[key], call)
+        short = outcome(dt.nn.functional.linear, call)
         with Observer():
-            assert outcome(registry[key], call) == short
+            assert outcome(dt.nn.functional.linear, call) == short

@@ -12,7 +12,7 @@ from ..backend import Backend, quiet
 from ..formula import Formula
 from ..namespace import Array
 from ..pool import MIN_BYTES, host_pool
-from .sizes import KERNEL_ELEMENTS, SMALL, TINY
+from .sizes import KERNEL_ELEMENTS, SMALL
 
 _ALWAYS_ASKED = ("linear", "cross_entropy", "max_pool")
 """The rules of the first two are quicker on bare arrays at any size. The third turns a small gradient into a large."""
@@ -44,8 +44,6 @@ class CpuBackend(Backend):
     def run_backward(
         self, kernel: str, needs: Sequence[str], grad: Array, known: dict[str, Any]
     ) -> Sequence[Array] | None:
-        if kernel == "linear" and grad.size < TINY and (found := quiet.copy().run(_tiny_linear, needs, grad, known)):
-            return found  # type: ignore[no-any-return]
         for array in (grad, *known.values()):
             if type(array) is ndarray and (array.size >= SMALL or kernel in _ALWAYS_ASKED):
                 function = tuned().BACKWARD.get(kernel)
@@ -70,22 +68,6 @@ class CpuBackend(Backend):
         large = destinations and destinations[0].size >= KERNEL_ELEMENTS
         if not (large and tuned().update(self.xp, formula, operands, destinations)):
             super().update(formula, operands, destinations)
-
-
-def _tiny_linear(needs: Sequence[str], grad: Array, known: dict[str, Any]) -> Any:
-    """The gradients of a tiny dense layer, where every line of Python costs more than the arithmetic."""
-    found = []
-    for name in needs:
-        if name == "bias":
-            if grad.ndim != 2 or known["bias_shape"] != grad.shape[1:]:
-                return None
-            found.append(grad[0] if len(grad) == 1 else np.add.reduce(grad))
-        else:
-            other = known["weight" if name == "input" else "input"]
-            if grad.ndim != 2 or other.size >= TINY or grad.itemsize < 4:
-                return None
-            found.append(grad.dot(other) if name == "input" else grad.T.dot(other))
-    return found
 
 
 def _counted(result: Array, arrays: Sequence[Any]) -> Array:

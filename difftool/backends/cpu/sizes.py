@@ -5,9 +5,6 @@ from ..pool import MIN_BYTES
 SMALL = MIN_BYTES // 8
 """An array with fewer elements is too small for the pool, whatever its dtype."""
 
-TINY = 90
-"""The product of two arrays with fewer elements each is too small for the pool."""
-
 KERNEL_ELEMENTS = 32_768
 """No element-wise op on fewer elements loads the compiler."""
 
