@@ -20,7 +20,7 @@ from .sweep import batch_axes, offsets
 from .tiles import DEPTH, TILE_ROWS, Left, even_share
 
 _THREADED_BY_BLAS = 2**18  # Multiplications. OpenBLAS does fewer on one thread anyway.
-_PACKED_ROWS, _ROWS = 192, 768
+_PACKED_ROWS, _ROWS = 384, 768
 _SLOT = 8  # A packed tile's rows are copied as one vector, of which the last two lanes go unused.
 _PACKED_TILE = (DEPTH + 2) * _SLOT
 
