@@ -1,14 +1,22 @@
 import gc
+from pathlib import Path
 
 import pytest
 
 import difftool as dt
+
+CUDA_TESTS = Path(__file__).parent / "cuda"
 
 
 def _forget_the_libraries():
     """Many tests search or collect the heap. Leaving out what imports made keeps that quick."""
     gc.collect()
     gc.freeze()
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m cuda` must run on a bare GPU machine, so it imports no test that needs Jupyter or Graphviz."""
+    return (config.option.markexpr == "cuda" and not collection_path.is_relative_to(CUDA_TESTS)) or None
 
 
 def pytest_collection_finish():

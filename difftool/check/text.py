@@ -36,7 +36,6 @@ _VOLATILE = [
     for pattern, replacement in [
         # tqdm's bars, with a total and without.
         (r"^.{0,200}?(?:\d%\|[^|\n]*\|[^[\n]*|\d\w{0,20} )\[\d+:\d\d[^\]\n]*(?:/s|s/\w+)[^\]\n]*\]", ""),
-        (r"^Matplotlib is building the font cache.*", ""),  # Said once on each new machine, if it takes long.
         # A warning and the line that it quotes: they name files, and come once per session.
         (r"^.{1,500}:\d+: \w*Warning: .*(?:\n  .*)?", ""),
         (r"^Matplotlib is building the font cache.*", ""),

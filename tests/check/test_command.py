@@ -48,7 +48,7 @@ def stored(source, printed, **fields):
 
 def failures(report="report.xml"):
     cases = ElementTree.parse(report).iter("testcase")
-    return {int(case.get("name").split()[1]): case.findtext("failure") for case in cases if case.findtext("failure")}
+    return {int(case.get("name").split()[-1]): case.findtext("failure") for case in cases if case.findtext("failure")}
 
 
 def test_update_then_pass_then_catch_each_change(check, monkeypatch):
