@@ -123,11 +123,14 @@ class Decoder:
     def block(self, encoded: Any, visible: set[Value]) -> Block:
         inputs, nodes, results = encoded
         block = Block(self._defined(self.data(inputs)), [], list(self.data(results)))
-        visible = visible.union(block.inputs)
+        own = set(block.inputs) - visible
+        visible |= own
         for each in nodes:
             block.nodes.append(self._node(each, visible))
+            own |= set(block.nodes[-1].outputs) - visible
             visible.update(block.nodes[-1].outputs)
         _require_visible(block.results, visible)
+        visible -= own
         return block
 
     def _node(self, encoded: Any, visible: set[Value]) -> Node:

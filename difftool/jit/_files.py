@@ -44,6 +44,7 @@ def save(m: Any, f: File) -> None:
         raise TypeError(explain("jit.save", f"expected a path or an open file, not {type(f).__name__}"))
     program = m._program
     capture = (program.current(m._root, ()) if program.has_source else program).capture
+    held = {path.split(".")[1] for path in capture.paths if path.startswith("held.")}
     encoder = Encoder()
     contents = {
         "name": capture.graph.name,
@@ -54,7 +55,7 @@ def save(m: Any, f: File) -> None:
         ],
         "paths": capture.paths,
         "module": encoder.data(m._root),
-        "held": encoder.data({name: each for name, each in vars(capture.held).items() if _is_read(name, capture)}),
+        "held": encoder.data({name: each for name, each in vars(capture.held).items() if name in held}),
         "example": encoder.data(capture.example),
         "reads_sizes": capture.reads_sizes,
     }
@@ -92,10 +93,6 @@ def digest(text: str, arrays: Mapping[str, Any]) -> str:
         total.update(f"{name} {array.dtype} {array.shape}".encode())
         total.update(np.ascontiguousarray(array).data)
     return total.hexdigest()
-
-
-def _is_read(name: str, capture: Capture) -> bool:
-    return any(path.split(".")[:2] == ["held", name] for path in capture.paths)
 
 
 def _program(contents: dict[str, Any], decoder: Decoder) -> ScriptFunction | ScriptModule:

@@ -90,7 +90,7 @@ class Node:
 
     @property
     def operands(self) -> list[Value]:
-        return list(values_in((self.args, self.options)))
+        return values_in(self.args) + values_in(self.options) if self.options else values_in(self.args)
 
     @property
     def has_effect(self) -> bool:
@@ -139,7 +139,8 @@ class Block:
 
     def copy(self) -> Block:
         """New nodes, on the same values."""
-        return self.rewritten(lambda value: value)
+        nodes = [replace(node, blocks=[block.copy() for block in node.blocks]) for node in self.nodes]
+        return Block(list(self.inputs), nodes, list(self.results))
 
     def nested(self) -> list[Block]:
         """This block and all those inside it."""

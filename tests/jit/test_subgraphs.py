@@ -1,4 +1,6 @@
+import cProfile
 import gc
+import pstats
 import threading
 import weakref
 
@@ -7,7 +9,7 @@ import pytest
 import difftool as dt
 from difftool.core.observer import Observer
 from tests.harness import close, values
-from tests.jit.forms import assert_like_eager, groups_of, keep_small_subgraphs, tensors
+from tests.jit.forms import assert_like_eager, groups_of, keep_small_subgraphs, reloaded, tensors
 
 W, X, Y, Z = tensors((3,), (3,), (3,), (3,))
 
@@ -346,3 +348,62 @@ def test_a_failed_assertion_says_where_the_ops_went():
     assert "cannot join" in lines[3] and "tanh: not in the graph" in lines[4]
     with pytest.raises(AssertionError, match="sin: 5 in subgraph 0"):
         dt.testing.assert_autodiff_node(chain(5).graph_for(X), ["sin"], should_autodiff_node=False)
+
+
+def one_chain(x, weights):
+    for weight in weights:
+        x = (x @ weight).tanh()
+    return [x]
+
+
+def many_consumers(x, weights):
+    states = []
+    for weight in weights:
+        x = (x @ weight).tanh()
+        states.append(x * 2)
+    return states
+
+
+def far_consumers(x, weights):
+    early = [dt.nn.functional.dropout(x, 0.5) * weight for weight in weights]
+    late = [dt.nn.functional.dropout(each, 0.5) for each in early]
+    return [a * b for a, b in zip(early, reversed(late))]
+
+
+@pytest.mark.parametrize("function", [one_chain, many_consumers, far_consumers])
+def test_the_work_of_planning_grows_in_proportion_to_the_trace(function):
+    def calls(length):
+        x, *weights = tensors(*[(2, 2)] * (length + 1))
+        with cProfile.Profile() as profile:
+            program = reloaded(dt.jit.trace(lambda x: function(x, weights), x, check_trace=False))
+            program(x)[-1].sum().backward()
+        return pstats.Stats(profile).total_calls
+
+    calls(2)  # Whatever is done only once.
+    assert calls(160) < 2.15 * calls(80)
+
+
+def test_a_producer_gathers_any_number_of_consumers():
+    x, *weights = tensors(*[(2, 2)] * 151)
+    (subgraph,) = dt.jit.trace(many_consumers, (x, weights)).graph_for(x, weights).subgraphs
+    assert len(subgraph.ops) == 450
+
+
+def test_ops_that_move_past_several_opaque_writes_read_the_values_of_their_own_time():
+    @dt.jit.ignore
+    def bump(t):
+        t.add_(1)
+
+    def function(x, y):
+        first = x * y
+        bump(y)
+        second = x * y
+        bump(y)
+        return first * second * y
+
+    x, y = dt.tensor(2.0, requires_grad=True), dt.tensor(3.0)
+    scripted = dt.jit.script(function)
+    with keep_small_subgraphs(True):
+        assert [each.ops for each in scripted.graph_for(x, y).subgraphs] == [["mul"] * 4]
+        result = scripted(x, y)
+    assert (result.item(), dt.autograd.grad(result, x)[0].item()) == (240, 240)

@@ -46,7 +46,7 @@ class Builder:
         self.held = SimpleNamespace()
         self.assumed: dict[str, Any] = {}
         self.hook_tables: list[dict[int, Any]] = []
-        self._by_identity: dict[int, Value] = {}
+        self._held_names: dict[int, str] = {}
 
     def add(self, form: Form, target: str, args: Sequence[Any] = (), count: int = 1, **fields: Any) -> Node:
         node = Node(form, target, tuple(args), outputs=[Value() for _ in range(count)], source=self.source, **fields)
@@ -69,7 +69,7 @@ class Builder:
 
     def hold(self, thing: Any) -> str:
         """The path of a tensor or a module that belongs to no module of the program's."""
-        name = next((name for name, each in vars(self.held).items() if each is thing), f"h{len(vars(self.held))}")
+        name = self._held_names.setdefault(id(thing), f"h{len(self._held_names)}")
         setattr(self.held, name, thing)
         return f"held.{name}"
 

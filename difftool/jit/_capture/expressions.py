@@ -17,7 +17,7 @@ from ...ops.tensor import Tensor
 from .._ir import Block, Value, leaves, map_leaves, values_in
 from .._targets import ATTRIBUTES, METHODS, OPERATORS, is_plain_python, resolve
 from .builder import Builder, Located, is_data
-from .frames import Frame, Member, Method, Nested, Unusable, assigned_names, merge_values
+from .frames import Frame, Member, Method, Nested, Unusable, merge_values
 from .source import Definition, ScriptError, error_at, source_at
 
 _BINARY_SYNTAX = (
@@ -194,7 +194,7 @@ class Expressions:
                 if isinstance(found := frame.variables[name], Unusable):
                     raise self.error(f"`{name}` {found.reason}", "Give it a value before the branches.")
                 return found
-            if name in assigned_names(ast.iter_child_nodes(frame.definition)):
+            if name in frame.local_names:
                 raise self.error(f"`{name}` is read before it is set")
             frame = frame.outer
         if name in function.__code__.co_freevars and function.__closure__:

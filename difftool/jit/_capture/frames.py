@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +16,8 @@ from .source import Definition
 
 EXIT, RESULT = "$exit", "$result"
 """A graph has no jumps. These two variables say which `return`, `break` or `continue` has run, and with what."""
+SKIPPED = "$skipped"
+"""Marks the branch that does nothing because one of those has run."""
 
 
 class Exit(IntEnum):
@@ -41,6 +44,10 @@ class Frame:
     outer: Frame | None = None
     """For a function that is defined inside a scripted one."""
     variables: dict[str, Any] = field(default_factory=lambda: {EXIT: 0, RESULT: None})
+
+    @cached_property
+    def local_names(self) -> frozenset[str]:
+        return frozenset(assigned_names(ast.iter_child_nodes(self.definition)))
 
 
 @dataclass
@@ -83,13 +90,13 @@ def assigned_names(statements: Iterable[ast.AST]) -> list[str]:
 def merge_branches(node: Node, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     """The variables after an `if`. Each that differs between the branches becomes an output of the node."""
     merged = {}
+    skipped = [_is_static(each[EXIT], Exit.CONTINUE) or SKIPPED in each for each in (first, second)]
     for name in dict.fromkeys([*first, *second]):
+        if name == SKIPPED:
+            continue
         # Nothing reads the variables of a branch that has left the function.
         gone = [_is_static(each[EXIT], Exit.RETURN if name[0] != "$" else Exit.RAISE) for each in (first, second)]
-        skipped = [_is_static(each[EXIT], Exit.CONTINUE) or each.get("$skipped", False) for each in (first, second)]
         pair = [each.get(name) for each in (first, second)]
-        if name == "$skipped":
-            continue
         if any(name not in each and not skips for each, skips in zip((first, second), skipped)):
             merged[name] = Unusable("is set in only one branch of an `if`")
             continue

@@ -16,7 +16,7 @@ from .._targets import EXCEPTIONS, MUTATORS
 from .builder import Builder, Capture, Located, is_data
 from .calls import Calls
 from .expressions import BINARY, USE_IGNORE
-from .frames import EXIT, RESULT, Exit, Frame, Method, Unusable, assigned_names, merge_branches, walk_scope
+from .frames import EXIT, RESULT, SKIPPED, Exit, Frame, Method, Unusable, assigned_names, merge_branches, walk_scope
 from .source import Definition, ScriptError
 
 _MOST_UNROLLED = 1000
@@ -77,7 +77,7 @@ class Scripter(Calls):
                 self.frame.variables[EXIT] = 0
                 rest()
 
-            self._branch(exit, lambda: self.frame.variables.update({"$skipped": True}), go_on)
+            self._branch(exit, lambda: self.frame.variables.update({SKIPPED: True}), go_on)
         return not isinstance(exit, Value) and exit == Exit.NONE
 
     def _branch(self, condition: Value, *branches: Callable[[], None]) -> None:

@@ -207,8 +207,9 @@ class _Tracer(Observer):
         """A tensor that outlives the call stays live. One that the function made from data is made anew each time."""
         self._values.clear()
         constants: list[Node] = []
+        members = set(self.builder.attributes.values())
         for link, before, value in self._outside:
-            if value is None or value in self.builder.attributes.values():
+            if value is None or value in members:
                 continue
             if (tensor := link()) is not None:
                 self.builder.attributes[self.builder.hold(tensor)] = value
@@ -309,11 +310,8 @@ class _Tracer(Observer):
         return result
 
     def read_out(self, tensor: Tensor, how: str) -> None:
-        if (
-            self._is_mine(None)
-            and id(tensor) in self._values.keys() | self._paths.keys()
-            and (site := user_site()) not in self._warned
-        ):
+        is_traced = id(tensor) in self._values or id(tensor) in self._paths
+        if self._is_mine(None) and is_traced and (site := user_site()) not in self._warned:
             self._warned.add(site)
             _warn(
                 "a tensor's data was turned into a Python value, as an `if` or `.item()` does. The trace keeps what "

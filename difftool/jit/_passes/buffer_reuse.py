@@ -24,19 +24,20 @@ def reuse_buffers(body: Block) -> Block:
 
 def with_spares(block: AnyBlock, saved: Collection[Value] = ()) -> AnyBlock:
     """Only memory that the block itself made is given away, and only after the last read of every view of it."""
-    owners: dict[Value, list[Value]] = {}  # For a value that may be a window on others: those others.
+    owners: dict[Value, set[Value]] = {}  # For each value, those made here whose memory it may be a window on.
     own: set[Value] = set()
     last_read: dict[Value, int] = {}
 
     def read(values: Collection[Value], time: int) -> None:
-        last_read.update({owner: time for value in values for owner in owners.get(value, [value])})
+        last_read.update({owner: time for value in values for owner in owners.get(value, ())})
 
     for time, node in enumerate(block.nodes):
         read(node.operands, time)
         if node.form in ("formula", "zeros") or (node.form == "op" and node.op.kind != "view"):
             own.update(node.outputs)
+            owners.update({value: {value} for value in node.outputs})
         else:
-            behind = [owner for value in node.operands for owner in owners.get(value, [value])]
+            behind = {owner for value in node.operands for owner in owners.get(value, ())}
             owners.update(dict.fromkeys(node.outputs, behind))
     read([*saved, *values_in(block.results)], len(block.nodes))
 

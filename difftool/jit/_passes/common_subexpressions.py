@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from typing import Any
 
 from .._aliasing import Aliases
@@ -16,11 +17,11 @@ def merge_common_subexpressions(body: Block) -> Block:
     def escapes(node: Node) -> bool:
         return node in handed_out or any(map(aliases.escapes, node.outputs))
 
-    def visit(block: Block, earlier: dict[Any, Node]) -> None:
+    def visit(block: Block, earlier: ChainMap[Any, Node]) -> None:
         kept: dict[Node, None] = {}
         for node in block.nodes:
             for inner in node.blocks:
-                visit(inner, {} if node.form == "grad_mode" else dict(earlier))
+                visit(inner, ChainMap() if node.form == "grad_mode" else earlier.new_child())
             if node.form in ("call", "op") and not node.has_effect:
                 node = node.rewritten(substitution(replaced))
                 if all(map(aliases.is_stable, (*node.operands, *node.outputs))):
@@ -35,5 +36,5 @@ def merge_common_subexpressions(body: Block) -> Block:
             kept[node] = None
         block.nodes, block.results = list(kept), map_values(substitution(replaced), block.results)
 
-    visit(body, {})
+    visit(body, ChainMap())
     return body.rewritten(substitution(replaced))

@@ -38,8 +38,8 @@ def tracked_values(forward: Block, inputs: Collection[Value]) -> set[Value]:
 def derive(forward: Block, wanted: Collection[Value], arriving: Collection[Value]) -> Backward:
     """The graph from the gradients of the results in `arriving` to those of the inputs in `wanted`."""
     builder = _Builder(tracked_values(forward, wanted))
-    arriving = [value for value in forward.results if value in arriving and value in builder.tracked]
-    seeds = [builder.gradients.setdefault(value, _gradient_of(value)) for value in arriving]
+    seeded = builder.tracked.intersection(arriving)
+    seeds = [builder.gradients.setdefault(value, _gradient_of(value)) for value in forward.results if value in seeded]
     for node in reversed(forward.nodes):
         if any(value in builder.gradients for value in node.outputs):
             builder.step(node)
@@ -85,10 +85,8 @@ class _Builder:
             if out in totals and (plan := _plan(step, self.tracked)):
                 names = {**writer.arguments(step), "grad": totals.pop(out), "out": writer.operand(out)}
                 for position in plan.positions:
-                    part, operand = (
-                        writer.insert(step.op.derivatives[step.op.inputs[position]], names),
-                        step.args[position],
-                    )
+                    part = writer.insert(step.op.derivatives[step.op.inputs[position]], names)
+                    operand = step.args[position]
                     totals[operand] = writer.step(f"{totals[operand]} + {part}") if operand in totals else part
         # A gradient that is passed on as it is needs no arithmetic.
         parts = {writer.operand(self.gradients[value]): self.gradients[value] for value in arriving}

@@ -25,16 +25,18 @@ def _fused(subgraph: Subgraph) -> Subgraph:
     steps = subgraph.steps
     readers = Counter([*(value for step in steps.nodes for value in step.uses()), *values_in(steps.results)])
     clusters = merge([Cluster.of(step, step.op.formula is not None) for step in steps.nodes], _fit)
-    nodes = [_kernel(each.nodes, readers) if len(each.nodes) > 1 else each.nodes[0] for each in clusters]
+    nodes = [_kernel(list(each.nodes), readers) if len(each.nodes) > 1 else each.nodes[0] for each in clusters]
     return differentiated(replace(subgraph, forward=Block(steps.inputs, nodes, steps.results)))
 
 
 def _fit(producer: Cluster, consumer: Cluster) -> bool:
     """One loop serves one float type and one rank. What has a lower rank is smaller, and is better computed once."""
     steps = [*producer.nodes, *consumer.nodes]
+    if len(steps) > MOST_OPS:
+        return False
     ranks = {step.outputs[0].kind.ndim for step in steps if step.outputs[0].kind}
     floats = {dtype for dtype in map(dtype_of, steps) if dtype.kind == "f"}
-    return len(steps) <= MOST_OPS and len(ranks) == 1 and len(floats) <= 1
+    return len(ranks) == 1 and len(floats) <= 1
 
 
 def _kernel(steps: list[Node], readers: Counter[Value]) -> Node:

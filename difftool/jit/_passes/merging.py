@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .._ir import Node, Value
+
+_REACH = 64
+"""How many clusters a producer may move past. With no limit, planning would take time quadratic in the length."""
 
 
 @dataclass(eq=False)
 class Cluster:
     """Nodes that stay together."""
 
-    nodes: list[Node]
+    nodes: deque[Node]
     joins: bool
     made: set[Value] = field(default_factory=set)
     used: set[Value] = field(default_factory=set)
@@ -25,7 +29,7 @@ class Cluster:
 
     @classmethod
     def of(cls, node: Node, joins: bool) -> Cluster:
-        return cls([node], joins, set(node.outputs), set(node.uses()))
+        return cls(deque([node]), joins, set(node.outputs), set(node.uses()))
 
     def must_precede(self, later: Cluster) -> bool:
         return (
@@ -36,6 +40,7 @@ class Cluster:
         )
 
     def absorb(self, other: Cluster) -> None:
+        """Take on the constraints of another."""
         self.made |= other.made
         self.used |= other.used
         self.reads |= other.reads
@@ -45,23 +50,35 @@ class Cluster:
 
 
 def merge(clusters: list[Cluster], fit: Callable[[Cluster, Cluster], bool]) -> list[Cluster]:
-    """Scan backwards, absorbing each cluster's producers, until nothing changes."""
-    count = -1
+    """Scan backwards, absorbing each cluster's producers, until nothing changes.
+
+    Every other scan goes forwards, which gathers all the consumers of one producer at once.
+    """
+    count, step = -1, -1
     while count != len(clusters):
-        count = position = len(clusters)
-        while (position := position - 1) > 0:
-            consumer = clusters[position]
-            for start in range(position - 1, -1, -1) if consumer.joins else ():
-                producer = clusters[start]
-                if producer.joins and not producer.made.isdisjoint(consumer.used) and fit(producer, consumer):
-                    position = _move_down(clusters, start, position)
+        count = len(clusters)
+        position = count - 1 if step < 0 else 0
+        while 0 <= position < len(clusters):
+            position = _absorb_producers(clusters, position, fit) + step
+        step = -step
     return clusters
+
+
+def _absorb_producers(clusters: list[Cluster], position: int, fit: Callable[[Cluster, Cluster], bool]) -> int:
+    """Gives the new place of the cluster at `position`."""
+    start = position - 1
+    while clusters[position].joins and start >= 0 and position - start <= _REACH:
+        producer, consumer = clusters[start], clusters[position]
+        if producer.joins and not producer.made.isdisjoint(consumer.used) and fit(producer, consumer):
+            position = _move_down(clusters, start, position)
+        start -= 1
+    return position
 
 
 def _move_down(clusters: list[Cluster], start: int, end: int) -> int:
     """Join the cluster at `start` to that at `end`, if nothing has to stand between. Gives the latter's new place."""
     producer, consumer = clusters[start], clusters[end]
-    dragged = Cluster([], False, can_read_copies=True)  # All that has to follow the producer.
+    dragged = Cluster(deque(), False, can_read_copies=True)  # All that has to follow the producer.
     before, after = [], []
     for cluster in clusters[start + 1 : end]:
         if producer.must_precede(cluster) or dragged.must_precede(cluster):
@@ -71,7 +88,16 @@ def _move_down(clusters: list[Cluster], start: int, end: int) -> int:
             after.append(cluster)
         else:
             before.append(cluster)
-    consumer.absorb(producer)
-    consumer.nodes[:0] = producer.nodes
-    clusters[start : end + 1] = [*before, consumer, *after]
+    clusters[start : end + 1] = [*before, _joined(producer, consumer), *after]
     return start + len(before)
+
+
+def _joined(producer: Cluster, consumer: Cluster) -> Cluster:
+    """The larger takes in the smaller, so that a long cluster is not copied again and again."""
+    if len(producer.nodes) > len(consumer.nodes):
+        producer.absorb(consumer)
+        producer.nodes.extend(consumer.nodes)
+        return producer
+    consumer.absorb(producer)
+    consumer.nodes.extendleft(reversed(producer.nodes))
+    return consumer

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
-from .._aliasing import Aliases
+from .._aliasing import OUTSIDE, Aliases
 from .._ir import Block, Node, Subgraph, Value, map_values, substitution, values_in
 from .dead_code import remove_dead_code
 from .merging import Cluster, merge
@@ -23,9 +24,9 @@ def create_subgraphs(body: Block, inlining: bool, large: bool) -> Block:
         readers.update(values_in(block.results))
         block.nodes = []
         for cluster in clusters:
-            grouped = cluster.joins and _grouped(cluster.nodes, readers, aliases, large)
-            enough = grouped and len(grouped[0].payload.ops) >= (FEWEST_OPS if inlining else 1)
-            block.nodes += grouped if grouped and enough else cluster.nodes
+            grouped = _grouped(cluster.nodes, readers, aliases, large) if cluster.joins else []
+            is_enough = grouped and len(grouped[0].payload.ops) >= (FEWEST_OPS if inlining else 1)
+            block.nodes += grouped if is_enough else cluster.nodes
     return body
 
 
@@ -52,31 +53,37 @@ def _cluster(node: Node, aliases: Aliases) -> Cluster:
 
 
 def _with_snapshots(clusters: list[Cluster], original: list[Node], aliases: Aliases) -> list[Cluster]:
-    """A node that has moved past an opaque call reads copies of whatever that call might overwrite."""
-    places = {node: place for place, node in enumerate(original)}
-    arranged: list[Cluster] = []
-    for index, cluster in enumerate(clusters):
+    """A node that has moved past an opaque call reads copies of whatever that call might overwrite.
+
+    Opaque calls keep their order, so a place in the block is known by how many of them come before it.
+    """
+    stood_at = dict(zip(original, accumulate(int(node.form == "opaque") for node in original)))
+    made_at: dict[Value, int] = {}
+    copies: list[dict[Value, Value]] = []  # For each opaque call so far, those to take just before it.
+    for cluster in clusters:
         if cluster.opaque:
-            call, later = cluster.nodes[0], clusters[index + 1 :]
-            not_yet_made = set().union(*(each.made for each in later))
-            copies: dict[Value, Value] = {}
-            for nodes in (each.nodes for each in later):
-                for position, node in enumerate(nodes):
-                    if places[node] < places[call]:
-                        for value in node.operands:
-                            if value.kind and value not in not_yet_made and aliases.memory([value]) & cluster.writes:
-                                copies.setdefault(value, replace(value))
-                        nodes[position] = node.rewritten(substitution(copies))
-                        places[nodes[position]] = places[node]
-            for value, copy in copies.items():
-                arranged.append(
-                    Cluster([Node("call", "jit.snapshot", (value,), {}, [copy], source=call.source)], False)
-                )
+            copies.append({})
+        nodes: deque[Node] = deque()
+        for node in cluster.nodes:
+            own = {}
+            for value in node.operands if stood_at[node] < len(copies) else ():
+                first_passed = max(stood_at[node], made_at.get(value, 0))
+                if first_passed < len(copies) and value.kind and OUTSIDE in aliases.memory([value]):
+                    own[value] = copies[first_passed].setdefault(value, replace(value))
+            nodes.append(node.rewritten(substitution(own)) if own else node)
+            made_at.update(dict.fromkeys(node.outputs, len(copies)))
+        cluster.nodes = nodes
+
+    arranged, remaining = [], iter(copies)
+    for cluster in clusters:
+        for value, copy in next(remaining).items() if cluster.opaque else ():
+            snapshot = Node("call", "jit.snapshot", (value,), {}, [copy], source=cluster.nodes[0].source)
+            arranged.append(Cluster.of(snapshot, joins=False))
         arranged.append(cluster)
     return arranged
 
 
-def _grouped(nodes: list[Node], readers: Counter[Value], aliases: Aliases, large: bool) -> list[Node]:
+def _grouped(nodes: Sequence[Node], readers: Counter[Value], aliases: Aliases, large: bool) -> list[Node]:
     """The group's node, then the views that had to leave it. Empty if nothing is left."""
     inside = Counter(value for node in nodes for value in node.uses())
     wanted = {value for node in nodes for value in node.outputs if readers[value] > inside[value]}
@@ -84,8 +91,10 @@ def _grouped(nodes: list[Node], readers: Counter[Value], aliases: Aliases, large
     leaving: list[Node] = []
     for node in reversed(nodes):
         if _is_view(node) and not wanted.isdisjoint(node.outputs):
-            leaving.insert(0, node)
-            wanted = wanted.difference(node.outputs).union(node.operands)
+            leaving.append(node)
+            wanted.difference_update(node.outputs)
+            wanted.update(node.operands)
+    leaving.reverse()
     results = [value for node in nodes for value in node.outputs if value in wanted]
     twins = {value: replace(value) for node in leaving for value in node.outputs}
     calls = remove_dead_code(Block([], [node.rewritten(substitution(twins)) for node in nodes], results))

@@ -18,7 +18,7 @@ from ...core.plan import Plan, evaluate_on_tensors
 from ...core.saved import Saved
 from ...core.tensor import TensorBase, share, wrap
 from ...core.views import catch_up
-from .._ir import Backward, Subgraph, Value, map_values
+from .._ir import Backward, Block, Subgraph, Value, map_values
 from .._passes.buffer_reuse import with_spares
 from .._passes.differentiation import derive, tracked_values
 from .arrays import UNSEEN, UnevenKernel, compile_backward, compile_forward, fit_tensor, follow_rules
@@ -106,21 +106,20 @@ class _Variant:
             with_spares(forward, self.whole.saved), self.whole if positions else None, group.backend, subgraph.large
         )
         # A node's slots hold its inputs, which a second derivative starts from, then what only the first one reads.
-        extras = [value for value in self.whole.saved if value not in forward.inputs]
-        self.slots = [[*forward.inputs, *extras].index(value) for value in self.whole.saved]
+        slots = {value: slot for slot, value in enumerate(dict.fromkeys([*forward.inputs, *self.whole.saved]))}
+        self.slots = [slots[value] for value in self.whole.saved]
         self._copied = [position for position, value in enumerate(forward.inputs) if value in subgraph.copied]
-        self._extras = [(self.whole.saved.index(value), *self._owner(value)) for value in extras]
+        bases = _bases(subgraph.steps)
+        visible = {value: position for position, value in enumerate([*forward.inputs, *forward.results])}
+        # For each of the latter: its place among the saved values, which of the inputs and results has its memory, if
+        # any, and whether the program overwrites that.
+        self._extras = [
+            (index, visible.get(base := bases.get(value, value)), base in subgraph.copied)
+            for index, value in enumerate(self.whole.saved)
+            if slots[value] >= len(forward.inputs)
+        ]
         self.plans: dict[tuple[int, ...], _GroupPlan] = {}
         self.plan = _GroupPlan(self, positions) if positions else None
-
-    def _owner(self, value: Value) -> tuple[int | None, bool]:
-        """Which of the inputs and results has a value's memory, if any, and whether the program overwrites that."""
-        subgraph = self.group.subgraph
-        for step in reversed(subgraph.steps.nodes):
-            if step.op.kind == "view" and value in step.outputs:
-                value = step.args[0]
-        visible = [*subgraph.steps.inputs, *subgraph.steps.results]
-        return visible.index(value) if value in visible else None, value in subgraph.copied
 
     def connect(self, inputs: Sequence[Any], results: list[Any], kept: Sequence[Any], shapes: Any, mode: Mode) -> None:
         op, backend, options = self.group.op, self.group.backend, {"shapes": shapes}
@@ -146,6 +145,15 @@ class _Variant:
             else:
                 saved.append(_keep(kept[index], share((*inputs, *results)[owner])))
         node.saved = saved
+
+
+def _bases(steps: Block) -> dict[Value, Value]:
+    """For each view, the value whose memory it shows."""
+    bases: dict[Value, Value] = {}
+    for step in steps.nodes:
+        if step.op.kind == "view":
+            bases.update(dict.fromkeys(step.outputs, bases.get(step.args[0], step.args[0])))
+    return bases
 
 
 def _keep(array: Any, version: Any) -> Saved:
