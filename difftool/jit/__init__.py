@@ -9,7 +9,7 @@
 ['mul', 'add', 'tanh', 'exp', 'mul']
 
 To read the source, start with `_ir`, then `_capture` (source or a run to a graph), `_passes` (graph to graph) and
-`_running` (graph to code).
+`_running` (graph to code). `_program` joins the last two, and `_scripted` is what a user calls.
 """
 
 from ._capture.marks import ignore

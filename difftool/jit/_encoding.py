@@ -16,7 +16,7 @@ from ..core.source import explain
 from ..core.tensor import wrap
 from ..ops.conversion import memory_format
 from ..ops.tensor import Size, Tensor
-from ._capture.tracer import Example
+from ._capture.examples import Example
 from ._ir import Block, Node, Source, Value, values_in
 from ._targets import TYPES, functions, is_known
 

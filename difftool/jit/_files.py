@@ -22,7 +22,8 @@ from ._capture.builder import Capture
 from ._encoding import Decoder, Encoder
 from ._ir import Graph
 from ._program import Program
-from ._scripted import ScriptFunction, ScriptModule, Trace, compiled_class
+from ._recapture import Trace
+from ._scripted import ScriptFunction, ScriptModule, compiled_class
 
 VERSION = 1
 _VERSION_KEY, _PROGRAM_KEY, _DIGEST_KEY = "difftool.jit", "difftool.jit.program", "difftool.jit.sha256"

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 from ..backends.devices import backend_for
@@ -28,17 +26,6 @@ from ._stand_ins import LARGE, is_large, stand_in
 class _Plan(NamedTuple):
     graph: Graph
     run: Callable[..., list[Any]]
-
-
-def read_attributes(capture: Capture, paths: Sequence[str] | None = None) -> Callable[[Module | None], Sequence[Any]]:
-    """A function from the module to what these paths hold now. By default, the graph's inputs after its arguments."""
-    paths = capture.paths if paths is None else paths
-    if not paths:
-        return lambda root: ()
-    read, held = operator.attrgetter(*paths), capture.held
-    if len(paths) == 1:
-        return lambda root: (read(SimpleNamespace(self=root, held=held)),)
-    return lambda root: read(SimpleNamespace(self=root, held=held))
 
 
 def kind_key(value: Any) -> Any:
@@ -67,7 +54,7 @@ class Program:
 
     def __init__(self, capture: Capture) -> None:
         self.capture = capture
-        self._read = read_attributes(capture)
+        self._read = capture.reader(capture.paths)
         parameters = capture.signature.parameters.values()
         self._positional = len(parameters) if all(each.kind is not each.KEYWORD_ONLY for each in parameters) else -1
         self._plans: dict[Any, _Plan] = {}
@@ -100,11 +87,7 @@ class Program:
             return plan.run(*inputs)[0]
         except Exception as error:
             if source := failing_source(error):
-                error.add_note(
-                    f"  in {self.capture.graph.name}, at {source}"
-                    if source.place
-                    else f"  in {self.capture.graph.name}"
-                )
+                error.add_note(f"  in {self.capture.graph.name}" + (f", at {source}" if source.place else ""))
             raise
 
     def graph_for(self, root: Module | None, args: Sequence[Any]) -> Graph:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Any, overload
@@ -15,71 +13,11 @@ from ..nn import Module
 from ._capture.builder import Capture
 from ._capture.marks import active_tracer
 from ._capture.statements import capture_script
-from ._capture.tracer import Example, capture_trace, outline
-from ._ir import Graph, identity, leaves, map_leaves
-from ._program import Program, read_attributes
+from ._capture.tracer import capture_trace
+from ._ir import Graph
+from ._program import Program
+from ._recapture import Script, Trace
 from ._stand_ins import copy_tree
-
-_MOST_TRACES = 64
-
-
-class _Script(Program):
-    has_source = True
-
-    def __init__(self, capture: Capture) -> None:
-        super().__init__(capture)
-        self._read_assumed = read_attributes(capture, list(capture.assumed))
-
-    def current(self, root: Module | None, args: Sequence[Any]) -> Program:
-        capture = self.capture
-        if root is None or (
-            all(map(operator.is_, self._read_assumed(root), capture.assumed.values())) and not any(capture.hook_tables)
-        ):
-            return self
-        program = vars(root)["_program"] = _Script(capture_script(root))
-        return program
-
-
-class Trace(Program):
-    """It holds the dtypes and ranks of its example, and any size that Python read. Others get a trace of their own."""
-
-    def __init__(self, capture: Capture, again: Callable[[Any, Sequence[Any]], Capture] | None = None) -> None:
-        super().__init__(capture)
-        self._again = again
-        self._others: dict[Any, Program] = {}
-        self._retracing = threading.RLock()
-        ops = [node.op for node in capture.graph.body.walk() if node.form in ("op", "write")]
-        self._any_rank = all(op.formula for op in ops)
-        self._key = self._key_of(capture.example or [])
-
-    def _key_of(self, example: list[Any]) -> Any:
-        def essence(leaf: Any) -> Any:
-            if not isinstance(leaf, Example):
-                return leaf
-            dtype, shape = leaf
-            if self.capture.reads_sizes:
-                # The library's own reading is mostly checking, so a loaded trace still takes another batch size.
-                return dtype, len(shape), shape if self._again or self.capture.reads_sizes == "user" else shape[1:]
-            return dtype, self._any_rank or len(shape)
-
-        return identity(map_leaves(essence, example))
-
-    def current(self, root: Module | None, args: Sequence[Any]) -> Program:
-        given = outline(args)
-        if given == self.capture.example or (key := self._key_of(given)) == self._key:
-            return self
-        if self._again is None:
-            problem = f"this program was traced with {self.capture.example}, and cannot take {given}"
-            remedy = (
-                "A trace keeps dtypes, ranks and the sizes that Python read. Trace it with such inputs, or use script."
-            )
-            raise RuntimeError(explain(self.capture.graph.name, problem, remedy))
-        with self._retracing:
-            if key not in self._others:
-                if len(self._others) >= _MOST_TRACES:
-                    del self._others[next(iter(self._others))]
-                self._others[key] = Trace(self._again(root, args), self._again)
-            return self._others[key].current(root, args)
 
 
 def _call(program: Program, root: Module | None, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -153,6 +91,7 @@ def compiled_class(original: type[Module]) -> type[ScriptModule]:
 def _compiled_copy(module: Module, program: Callable[[Module], Program]) -> ScriptModule:
     twin: Any = copy_tree(module)
     object.__setattr__(twin, "__class__", compiled_class(type(module)))
+    vars(twin)["_program"] = None  # So that the capture counts it among the attributes.
     vars(twin)["_program"] = program(twin)
     compiled: ScriptModule = twin
     return compiled
@@ -184,8 +123,8 @@ def script(obj: Callable[..., Any]) -> ScriptFunction | ScriptModule:
     if isinstance(obj, ScriptFunction | ScriptModule):
         return obj
     if isinstance(obj, Module):
-        return _compiled_copy(obj, lambda twin: _Script(capture_script(twin)))
-    return ScriptFunction(_Script(capture_script(obj)), obj)
+        return _compiled_copy(obj, lambda twin: Script(capture_script(twin)))
+    return ScriptFunction(Script(capture_script(obj)), obj)
 
 
 def trace(
@@ -237,8 +176,4 @@ def _examples(func: Callable[..., Any], inputs: Any, by_name: Mapping[str, Any] 
         if bound.kwargs:
             raise TypeError(explain("trace", f"the argument {min(bound.kwargs)!r} must be one that can be positional"))
         return bound.args
-    args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    for leaf in leaves(outline(args)):
-        if not (leaf is None or isinstance(leaf, Example | int | float | str)):
-            raise TypeError(explain("trace", f"an example input is a {type(leaf).__name__}", "Give tensors."))
-    return args
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)

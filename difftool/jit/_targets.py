@@ -22,44 +22,21 @@ _OTHER_OPERATORS = "eq ne lt le gt ge is is_not neg pos invert not contains geti
 _BUILTINS = (
     "abs all any bool dict enumerate float int isinstance len list max min range repr reversed round str sum tuple zip"
 )
-_NOT_FUNCTIONS_OF_DATA = {
-    *("manual_seed", "seed", "initial_seed", "get_rng_state", "from_numpy", "from_dlpack", "get_default_dtype"),
-}
+_NOT_FUNCTIONS_OF_DATA = "manual_seed seed initial_seed get_rng_state from_numpy from_dlpack get_default_dtype"
+_NOT_METHODS_OF_DATA = "backward register_hook retain_grad numpy grad_fn register_post_accumulate_grad_hook"
+_OTHER_ATTRIBUTES = "values indices min max eps tiny type is_floating_point sign logabsdet U S Vh"
+"""Those of named results, `finfo`, devices and dtypes."""
 
-_NOT_METHODS_OF_DATA = {
-    "backward",
-    "register_hook",
-    "retain_grad",
-    "numpy",
-    "grad_fn",
-    "register_post_accumulate_grad_hook",
-}
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "reverse", "clear", "update"})
 """The methods that change a list or a dictionary."""
 
-_TENSOR_MEMBERS = {name for name in dir(Tensor) if name[0] != "_" and hasattr(Tensor, name)} - _NOT_METHODS_OF_DATA
+_TENSOR_MEMBERS = {name for name in dir(Tensor) if name[0] != "_" and hasattr(Tensor, name)}
+_TENSOR_MEMBERS -= set(_NOT_METHODS_OF_DATA.split())
 METHODS = frozenset(
     {name for name in _TENSOR_MEMBERS if callable(getattr(Tensor, name))}
     | {*MUTATORS, "get", "keys", "values", "items", "index", "count"}
 )
-ATTRIBUTES = frozenset(
-    (_TENSOR_MEMBERS - METHODS)
-    | {
-        "values",
-        "indices",
-        "min",
-        "max",
-        "eps",
-        "tiny",
-        "type",
-        "is_floating_point",
-        "sign",
-        "logabsdet",
-        "U",
-        "S",
-        "Vh",
-    }
-)
+ATTRIBUTES = frozenset((_TENSOR_MEMBERS - METHODS).union(_OTHER_ATTRIBUTES.split()))
 
 EXCEPTIONS = {
     name: kind for name, kind in vars(builtins).items() if isinstance(kind, type) and issubclass(kind, Exception)
@@ -91,7 +68,7 @@ def _public(prefix: str, module: str, home: str) -> dict[str, Callable[..., Any]
         f"{prefix}.{name}": function
         for name, function in vars(importlib.import_module(module)).items()
         if inspect.isfunction(function) and function.__module__.startswith((home, "difftool.ops"))
-        if not name.startswith(("_", "set_")) and name not in _NOT_FUNCTIONS_OF_DATA
+        if not name.startswith(("_", "set_")) and name not in _NOT_FUNCTIONS_OF_DATA.split()
     }
 
 

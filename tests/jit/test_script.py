@@ -200,6 +200,19 @@ def with_out(x):
     return dt.sin(x, out=x)  # refused
 
 
+def with_a_lasting_grad_mode(x):
+    dt.set_grad_enabled(False)  # refused
+    return x * 2
+
+
+def with_too_many_exits(x):
+    for scale in (0.5,) * 120:  # refused
+        x = x * scale  # refused
+        if x.sum() < 0.1:  # refused
+            break
+    return x
+
+
 def with_unknown_name(x):
     return x * nowhere  # refused  # noqa: F821
 
@@ -288,6 +301,50 @@ def test_a_changed_attribute_or_a_new_hook_is_noticed():
     assert scripted[:1](dt.ones(1)).item() == 5
     scripted[0].register_forward_hook(lambda module, args, out: out + 1)
     assert scripted(dt.ones(1)).item() == 6
+
+
+class Adjustable(nn.Module):
+    scale = 1.0
+
+    def __init__(self):
+        super().__init__()
+        self.layers, self.shifts, self.table = nn.ModuleList([nn.Tanh(), nn.Sigmoid()]), [0.0], {"a": 1.0}
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return (x * self.scale + sum(self.shifts)) * self.table["a"] * getattr(self, "extra", 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "m.layers.append(nn.Tanh())",
+        "m.layers.insert(0, nn.Sigmoid())",
+        "del m.layers[1]",
+        "m.scale = 2.0",
+        "m.extra = 2.0",
+        "m.shifts.append(1.0)",
+        "m.table['a'] = 2.0",
+    ],
+)
+def test_any_change_of_what_a_module_holds_is_noticed(change):
+    eager, scripted, x = Adjustable(), dt.jit.script(Adjustable()), dt.ones(1)
+    first = scripted.graph
+    before = scripted(x)
+    assert scripted.graph is first
+    for module in (eager, scripted):
+        exec(change, {"m": module, "nn": nn})
+    assert scripted(x) == eager(x) != before
+
+
+def test_a_rank_that_the_script_changes_is_read_at_run_time():
+    def function(x):
+        before = x.dim()
+        x.unsqueeze_(0)
+        return before, x.dim(), x.ndim
+
+    assert dt.jit.script(function)(dt.ones(2)) == (1, 2, 2)
 
 
 def test_custom_ops_ignored_methods_and_other_programs_can_be_called():

@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 
 import difftool as dt
@@ -49,6 +50,33 @@ def test_nor_is_a_rank_a_dtype_or_a_number():
     traced = dt.jit.trace(function, (*tensors((2,)), 2))
     for args in [(*tensors((2, 3)), 2), (*tensors((2,), dtype=dt.float32), 2), (*tensors((2,)), 3)]:
         assert_like_eager(function, *args, compiled=traced, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("function", [lambda x: sum(row for row in x), lambda x: x.split(1)[-1] * 2])
+def test_nor_is_a_number_of_pieces(function):
+    assert_like_eager(function, *tensors((4, 3)), compiled=dt.jit.trace(function, *tensors((2, 3))))
+
+
+def test_nor_is_a_device():
+    traced = dt.jit.trace(lambda x: dt.zeros_like(x), dt.ones(2))
+    assert traced(dt.ones(2, device="cpu:1")).device == dt.device("cpu:1")
+    moved = dt.jit.trace(nn.LSTM(2, 2), dt.ones(3, 2)).to("cpu:1")
+    assert moved(dt.ones(3, 2, device="cpu:1"))[0].device == dt.device("cpu:1")
+
+
+def test_arguments_that_are_equal_but_not_the_same_are_told_apart():
+    scale = dt.jit.trace(lambda x, k: x * k, (dt.arange(2), 1))
+    assert [scale(dt.arange(2), k).dtype for k in (1, 1.0, 1)] == [dt.int64, dt.float32, dt.int64]
+    a, b = dt.ones(1), dt.zeros(1)
+    join = dt.jit.trace(lambda table: dt.cat(list(table.values())), ({"a": a, "b": b},))
+    assert join({"b": b, "a": a}).tolist() == [0, 1]
+    assert reloaded(join)({"b": b, "a": a}).tolist() == [1, 0]  # It cannot be traced again, and goes by the keys.
+
+
+def test_an_argument_whose_changes_it_could_not_see_is_refused():
+    traced = dt.jit.trace(lambda x, k: x * k, (dt.ones(2), dt.ones(2)))
+    with pytest.raises(TypeError, match="an input is a ndarray"):
+        traced(dt.ones(2), np.ones(2))
 
 
 def test_a_loaded_model_takes_another_batch_size():

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -14,8 +15,22 @@ from ...backends.dtypes import dtype
 from ...nn import Module
 from ...ops.conversion import memory_format
 from ...ops.tensor import Size
-from .._ir import Block, Form, Graph, Node, Source, Value, leaves
+from .._ir import Block, Form, Graph, Node, Source, Value, identity, leaves
 from .._targets import TYPES
+
+
+@dataclass
+class Assumptions:
+    """What a script took for granted about its modules, by path. If any of it changes, it is captured again."""
+
+    members: dict[str, Any] = field(default_factory=dict)
+    """The attributes that it read, other than tensors."""
+    contents: dict[str, Any] = field(default_factory=dict)
+    """For those that are lists or dictionaries, the `identity` of what was in them."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many attributes each module had. A new one may be a layer of a list, or hide one of the class's."""
+    hook_tables: list[dict[int, Any]] = field(default_factory=list)
+    """These were empty."""
 
 
 @dataclass
@@ -28,14 +43,22 @@ class Capture:
     """The inputs after the arguments: `self.layer.weight` is read from the module, `held.h0` from `held`."""
     held: SimpleNamespace
     """Tensors and modules that the code found in global variables or closures."""
-    assumed: dict[str, Any] = field(default_factory=dict)
-    """The other attributes that a script read, by path. If one changes, it is captured again."""
-    hook_tables: list[dict[int, Any]] = field(default_factory=list)
-    """Likewise if one of these stops being empty."""
+    assumed: Assumptions = field(default_factory=Assumptions)
     example: list[Any] | None = None
     """For a trace: the dtype and shape of each example tensor, and the other leaves as they were."""
+    devices: tuple[str, ...] = ()
+    """For a trace that was not loaded from a file: where the example tensors were."""
     reads_sizes: str = ""
     """For a trace: "user" or "library" if such code read a size, which is now a constant."""
+
+    def reader(self, paths: Collection[str]) -> Callable[[Module | None], Sequence[Any]]:
+        """A function from the program's module to what these paths hold now."""
+        if not paths:
+            return lambda root: ()
+        read, held = operator.attrgetter(*paths), self.held
+        if len(paths) == 1:
+            return lambda root: (read(SimpleNamespace(self=root, held=held)),)
+        return lambda root: read(SimpleNamespace(self=root, held=held))
 
 
 class Builder:
@@ -44,8 +67,8 @@ class Builder:
         self.source = Source()
         self.attributes: dict[str, Value] = {}
         self.held = SimpleNamespace()
-        self.assumed: dict[str, Any] = {}
-        self.hook_tables: list[dict[int, Any]] = []
+        self.assumed = Assumptions()
+        self.depth = 0
         self._held_names: dict[int, str] = {}
 
     def add(self, form: Form, target: str, args: Sequence[Any] = (), count: int = 1, **fields: Any) -> Node:
@@ -59,13 +82,24 @@ class Builder:
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
         outer, self.block = self.block, block
+        self.depth += 1
         try:
             yield block
         finally:
             self.block = outer
+            self.depth -= 1
 
     def attribute(self, path: str, name: str = "") -> Value:
         return self.attributes.setdefault(path, Value(name or path.removeprefix("self.")))
+
+    def look_into(self, located: Located) -> None:
+        """Note that the script depends on which attributes this module has."""
+        self.assumed.counts[f"{located.path}.__dict__"] = len(vars(located.module))
+
+    def assume(self, path: str, member: Any) -> None:
+        self.assumed.members[path] = member
+        if isinstance(member, list | dict):
+            self.assumed.contents[path] = identity(member)
 
     def hold(self, thing: Any) -> str:
         """The path of a tensor or a module that belongs to no module of the program's."""
@@ -78,7 +112,7 @@ class Builder:
         used = set(self.block.uses())
         paths = [path for path, value in self.attributes.items() if value in used]
         self.block.inputs = [*arguments, *(self.attributes[path] for path in paths)]
-        return Capture(Graph(name, self.block), signature, paths, self.held, self.assumed, self.hook_tables)
+        return Capture(Graph(name, self.block), signature, paths, self.held, self.assumed)
 
 
 _CONSTANTS = (bool, int, float, str, type(None), type(...), dtype, device, Size, range, memory_format)

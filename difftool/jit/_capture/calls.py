@@ -29,6 +29,9 @@ _READ_LAYERS = ("._linear", ".activation", ".dropout", ".cells")
 
 
 class Calls(Expressions):
+    entering: ast.expr | None = None
+    """What the latest `with` statement enters."""
+
     def body(self, definition: Definition) -> Any:
         """What the current frame's function returns."""
         raise NotImplementedError
@@ -38,6 +41,8 @@ class Calls(Expressions):
             function = self.attribute(self.visit(syntax.func.value), syntax.func.attr)
         else:
             function = self.visit(syntax.func)
+        if function is set_grad_enabled and syntax is not self.entering:
+            raise self.error("a script can use set_grad_enabled only in a `with` statement")
         args = self.elements(syntax.args)
         options: dict[str, Any] = {}
         for keyword in syntax.keywords:
@@ -165,7 +170,7 @@ class Calls(Expressions):
         module = located.module
         if any(hook_tables(module)):  # Hooks are Python code.
             return self._opaque(_call_with_hooks, [located, *args], options)
-        self.builder.hook_tables += hook_tables(module)
+        self.builder.assumed.hook_tables += hook_tables(module)
         program = vars(module).get("_program")
         if program is not None and not program.has_source:
             return self.copy_in(program.capture, located, args, options)
@@ -196,23 +201,25 @@ class Calls(Expressions):
             return Located(subject.module, subject.path, owner) if isinstance(subject, Located) else NotImplemented
         if any(function is each for each in (no_grad, enable_grad, inference_mode, set_grad_enabled)):
             setting = self._bind(inspect.signature(function.__init__), [None, *args], options).get("mode")
-            return switched(
-                grad={no_grad: False, enable_grad: True, set_grad_enabled: setting}.get(function, not setting)
-            )
+            grad = {no_grad: False, enable_grad: True, set_grad_enabled: setting, inference_mode: not setting}
+            return switched(grad=grad[function])
         if function is explain:  # Without the line, which is added when the error is raised.
             return self.apply("python.text", (args[0], ""), ": ", (args[1], ""))
-        if not args or any(isinstance(each, Value) for each in args[: 1 + (function is builtins.zip) * len(args)]):
+        subjects = args if function is builtins.zip else args[:1]
+        if not args or any(isinstance(each, Value) for each in subjects):
             return NotImplemented
-        subject = args[0].module if isinstance(args[0], Located) else args[0]
+        subject = args[0]
+        if isinstance(subject, Located):
+            self.builder.look_into(subject)
+            subject = subject.module
         if function is builtins.isinstance or function is builtins.hasattr:
             return self.now(function, subject, *args[1:])
         if function is builtins.type:
             return type(subject)
         if function is builtins.getattr and len(args) > 1 and isinstance(args[1], str):
             return args[2] if len(args) > 2 and not hasattr(subject, args[1]) else self.attribute(args[0], args[1])
-        if any(function is each for each in (zip, enumerate, reversed)) and not any(
-            isinstance(each, range) for each in args
-        ):
+        has_range = any(isinstance(each, range) for each in args)
+        if any(function is each for each in (zip, enumerate, reversed)) and not has_range:
             return list(self.now(function, *map(self.contents, args), **options))
         if function is builtins.sum and values_in(subject):  # As additions, which can join a subgraph.
             total = args[1] if len(args) > 1 else options.get("start", 0)

@@ -37,7 +37,10 @@ _COMPARISONS = {
     ast.IsNot: "is_not",
 }
 _SEQUENCES, _MAPPINGS = (Sequential, ModuleList, ParameterList), (ModuleDict, ParameterDict)
-_ON_STRUCTURE = {f"operator.{name}" for name in ("add", "mul", "is", "is_not", "not")} | {"python.bool"}
+_ON_STRUCTURE = {
+    *(f"operator.{name}" for name in ("add", "mul", "is", "is_not", "not")),
+    *(f"python.{name}" for name in ("bool", "len", "tuple", "list")),
+}
 """These do not look inside a tuple or a list, so it may hold values that are not known yet."""
 USE_IGNORE = "Move it into a function that is marked @difftool.jit.ignore."
 
@@ -63,9 +66,8 @@ class Expressions:
         outer = self._where, self._user_where, self.builder.source
         code = self.frame.function.__code__
         self._where = code, syntax
-        if not self.in_library and not (
-            self._user_where and self._user_where[0] is code and self._user_where[1].lineno == syntax.lineno
-        ):
+        is_same_line = self._user_where and self._user_where[0] is code and self._user_where[1].lineno == syntax.lineno
+        if not (self.in_library or is_same_line):
             self._user_where, self.builder.source = self._where, source_at(code, syntax.lineno)
         try:
             method = getattr(self, f"_{type(syntax).__name__}", None)
@@ -88,13 +90,10 @@ class Expressions:
 
     def apply(self, target: str, *args: Any, **options: Any) -> Any:
         is_constant = not values_in((args, options))
-        only_structure = target in ("python.len", "python.tuple", "python.list") and not isinstance(
-            args and args[0], Value
-        )
         if target == "operator.getitem":
             only_structure = not isinstance(args[0], Value) and not values_in(args[1])
-        elif target in _ON_STRUCTURE:
-            only_structure = not any(isinstance(each, Value) for each in args)
+        else:
+            only_structure = target in _ON_STRUCTURE and not any(isinstance(each, Value) for each in args)
         if (is_constant or only_structure) and is_plain_python(target):
             return self.now(resolve(target), *args, **options)
         return self.builder.add("call", target, self.data(args), options=self.data(options)).outputs[0]
@@ -135,11 +134,12 @@ class Expressions:
 
     def _of_module(self, located: Located, name: str) -> Any:
         module, path = located.module, f"{located.path}.{name}"
+        self.builder.look_into(located)
         if name in vars(module) and located.after is None:
             member = vars(module)[name]
             if isinstance(member, Tensor) or name == "training":
                 return self.builder.attribute(path)
-            self.builder.assumed[path] = member
+            self.builder.assume(path, member)
             return Located(member, path) if isinstance(member, Module) else self.adopted(member, name)
         classes = [kind for kind in type(module).__mro__ if not vars(kind).get("_is_compiled")]
         classes = classes[classes.index(located.after) + 1 :] if located.after else classes
@@ -160,6 +160,7 @@ class Expressions:
         """A container module as a list or a dictionary. Anything else as it is."""
         if not (isinstance(container, Located) and isinstance(container.module, _SEQUENCES + _MAPPINGS)):
             return container
+        self.builder.look_into(container)
         members = {name: self._of_module(container, name) for name in container.module._items}
         return members if isinstance(container.module, _MAPPINGS) else list(members.values())
 

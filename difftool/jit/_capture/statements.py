@@ -20,6 +20,7 @@ from .frames import EXIT, RESULT, SKIPPED, Exit, Frame, Method, Unusable, assign
 from .source import Definition, ScriptError
 
 _MOST_UNROLLED = 1000
+_MOST_NESTED = 80  # The generated code nests as deeply, and Python compiles no more than 100 levels.
 _LEAVING = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
 
@@ -60,9 +61,8 @@ class Scripter(Calls):
             rest = statements[position + 1 :]
             if isinstance(statement, ast.If) and isinstance(statement.body[-1], _LEAVING):
                 # What follows is the `else`, which spares asking afterwards whether it left.
-                self.visit(
-                    ast.copy_location(ast.If(statement.test, statement.body, [*statement.orelse, *rest]), statement)
-                )
+                whole = ast.If(statement.test, statement.body, [*statement.orelse, *rest])
+                self.visit(ast.copy_location(whole, statement))
                 return
             self.visit(statement)
             if rest and not self._goes_on(partial(self.run, rest)):
@@ -81,6 +81,9 @@ class Scripter(Calls):
         return not isinstance(exit, Value) and exit == Exit.NONE
 
     def _branch(self, condition: Value, *branches: Callable[[], None]) -> None:
+        if self.builder.depth >= _MOST_NESTED:
+            problem = f"more than {_MOST_NESTED} branches nest here: all that follows an exit on data is one more"
+            raise self.error(problem, "Set a flag instead of leaving early.")
         frame, before = self.frame, self.frame.variables
         blocks, after = [Block(), Block()], []
         for block, branch in zip(blocks, branches):
@@ -213,7 +216,8 @@ class Scripter(Calls):
         return made
 
     def _With(self, syntax: ast.With) -> None:
-        switch = self.visit(syntax.items[0].context_expr)
+        self.entering = syntax.items[0].context_expr
+        switch = self.visit(self.entering)
         if not isinstance(switch, switched) or "grad" not in switch._settings or len(syntax.items) > 1:
             raise self.error("`with` takes one of no_grad, enable_grad and set_grad_enabled", USE_IGNORE)
         setting = switch._settings["grad"]
@@ -264,20 +268,17 @@ class Scripter(Calls):
         count = len(nodes)
         value = self.visit(syntax.value)
         is_new = isinstance(syntax.value, ast.Call) and len(syntax.targets) == 1 and len(nodes) > count
-        if (
-            is_new
-            and isinstance(first, ast.Tuple)
-            and _is_sole_result(value, nodes[-1])
-            and not _holds(first.elts, ast.Starred)
-        ):
+        names = first.elts if isinstance(first, ast.Tuple) and not _holds(first.elts, ast.Starred) else []
+        if is_new and names and _is_sole_result(value, nodes[-1]):
             # The call itself gets an output for each name, so that `a, b = x.chunk(2)` can join a subgraph.
-            nodes[-1].several, nodes[-1].outputs = True, [Value() for _ in first.elts]
+            nodes[-1].several, nodes[-1].outputs = True, [Value() for _ in names]
             value = tuple(nodes[-1].outputs)
         value = self._made_real(first, syntax.value, value)
         for target in syntax.targets:
             self.assign(target, value)
 
     def _made_real(self, target: ast.expr, syntax: ast.expr, value: Any) -> Any:
+        """A new list or dictionary that the code goes on to change becomes a node, so that each call has its own."""
         if isinstance(target, ast.Tuple) and isinstance(syntax, ast.Tuple) and type(value) is tuple:
             is_pairwise = len(target.elts) == len(syntax.elts) == len(value)
             return tuple(map(self._made_real, target.elts, syntax.elts, value)) if is_pairwise else value

@@ -22,9 +22,9 @@ from ...core.tensor import wrap
 from ...nn import Module
 from ...ops.tensor import Tensor
 from .._ir import Block, Node, Value, leaves, map_leaves
-from .._program import read_attributes
 from .._running.calls import compile_calls
 from .builder import Builder, Capture, Located, is_data
+from .examples import devices_in, outline, plain
 from .marks import tracing
 from .source import source_of
 from .statements import Scripter
@@ -38,7 +38,7 @@ def capture_trace(
     function: Callable[..., Any], name: str, args: Sequence[Any], root: Module | None, check: bool
 ) -> Capture:
     """Tracing leaves the example inputs, buffers and the random state as they were."""
-    tracer = _Tracer(root)
+    tracer, example = _Tracer(root), outline(args)
     given = map_leaves(_copy, plain(tuple(args)))
     signature = _signature(function, len(args))
     arguments = [Value(each) for each in signature.parameters]
@@ -55,39 +55,11 @@ def capture_trace(
     del returned, given
     tracer.settle_captured()
     capture = tracer.builder.finish(name, signature, arguments, result)
-    capture.example, capture.reads_sizes = outline(args), tracer.reads_sizes
+    capture.example, capture.devices, capture.reads_sizes = example, devices_in(args), tracer.reads_sizes
     if check:
         with tracer.undoing():
             _check(capture, root, args, expected)
     return capture
-
-
-def outline(args: Sequence[Any]) -> list[Any]:
-    """The arguments, with the dtype's name and the shape in place of each tensor."""
-
-    def change(leaf: Any) -> Any:
-        return Example(leaf.dtype.name, leaf._array.shape) if isinstance(leaf, Tensor) else leaf
-
-    return list(map_leaves(change, plain(list(args))))
-
-
-class Example(tuple[str, tuple[int, ...]]):
-    __slots__ = ()
-
-    def __new__(cls, dtype: str, shape: Sequence[int]) -> Example:
-        return super().__new__(cls, (dtype, tuple(shape)))
-
-    def __repr__(self) -> str:
-        return f"{self[0]} of shape {self[1]}"
-
-
-def plain(tree: Any) -> Any:
-    """Named tuples as tuples, and any dictionary as a plain one."""
-    if isinstance(tree, dict):
-        return {key: plain(part) for key, part in tree.items()}
-    if isinstance(tree, list):
-        return list(map(plain, tree))
-    return tuple(map(plain, tree)) if type(tree) is tuple or hasattr(tree, "_fields") else tree
 
 
 def _signature(function: Callable[..., Any], count: int) -> inspect.Signature:
@@ -118,7 +90,7 @@ def _copy(leaf: Any) -> Any:
 
 def _check(capture: Capture, root: Module | None, args: Sequence[Any], expected: list[Tensor]) -> None:
     with switched(within="function"):
-        inputs = [*map_leaves(_copy, plain(list(args))), *read_attributes(capture)(root)]
+        inputs = [*map_leaves(_copy, plain(list(args))), *capture.reader(capture.paths)(root)]
         found = [each for each in leaves(compile_calls(capture.graph.body)(*inputs)) if isinstance(each, Tensor)]
         same = all(a.shape == b.shape and bool(((a == b) | (a != a)).all()) for a, b in zip(found, expected))
     if not same:
@@ -248,22 +220,19 @@ class _Tracer(Observer):
             return
         if isinstance(op, FunctionOp):
             returned = dict(zip(options["places"], results))
-            whole = (
-                results[0]
-                if options["places"] == [0]
-                else [returned.get(i) for i in range(max(returned, default=0) + 1)]
-            )
+            in_places = [returned.get(place) for place in range(max(returned, default=0) + 1)]
+            whole = results[0] if options["places"] == [0] else in_places
             return self._note_opaque(op.function.apply, op.name, options["arguments"], {}, whole)
         if op.key == "write":  # The engine's bookkeeping after a custom op wrote to a view.
             return None
+        if registry.get(op.key) is not op:
+            raise RuntimeError(explain("trace", f"the op {op.name} is not in the registry, so it cannot be traced"))
+        if op.several:  # How many pieces there are may depend on a size, and the graph has an output for each.
+            self.reads_sizes = self.reads_sizes or "library"
         with self._noting() as outputs:
-            several = op.several or bool(op.residuals)
-            if registry.get(op.key) is not op:
-                raise RuntimeError(explain("trace", f"the op {op.name} is not in the registry, so it cannot be traced"))
-            args = self.known(list(inputs))
-            outputs += self.builder.add(
-                "op", op.key, args, len(results), options=dict(options), several=several
-            ).outputs
+            args, several = self.known(list(inputs)), op.several or bool(op.residuals)
+            node = self.builder.add("op", op.key, args, len(results), options=dict(options), several=several)
+            outputs += node.outputs
         for value, result in zip(outputs, results):
             self.bind(value, result)
 
@@ -285,11 +254,8 @@ class _Tracer(Observer):
 
     def _note_opaque(self, function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> None:
         def passed(leaf: Any) -> Any:
-            return (
-                self.builder.attribute(self._paths[id(leaf)])
-                if isinstance(leaf, Module) and id(leaf) in self._paths
-                else leaf
-            )
+            is_member = isinstance(leaf, Module) and id(leaf) in self._paths
+            return self.builder.attribute(self._paths[id(leaf)]) if is_member else leaf
 
         with self._noting() as outputs:
             args, kwargs = map_leaves(passed, self.known((tuple(args), kwargs)))

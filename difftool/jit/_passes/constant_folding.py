@@ -18,10 +18,8 @@ _MOST_ELEMENTS = 65_536
 def fold_python(block: Block, known: dict[Value, Any], examples: Mapping[Value, Any]) -> Block:
     """Folds numbers, tuples and branches. `known` grows; `examples` stand for the values whose kind is certain."""
     nodes: list[Node] = []
-    for original in block.nodes:
-        args, options = map_values(substitution(known), (original.args, original.options))
-        node = original
-        node.args, node.options = args, options
+    for node in block.nodes:
+        node.args, node.options = map_values(substitution(known), (node.args, node.options))
         if node.form == "if" and not node.operands:
             taken = fold_python(node.blocks[0 if node.args[0] else 1], known, examples)
             nodes += taken.nodes
@@ -44,21 +42,19 @@ def _fold_call(node: Node, known: dict[Value, Any], examples: Mapping[Value, Any
     about_kind = node.target in ("attribute.ndim", "attribute.dtype", "attribute.device", "method.dim") or (
         node.target in ("operator.is", "operator.is_not", "python.isinstance") and len(node.operands) == 1
     )
-    if not (
-        all(value in examples for value in node.operands)
-        if about_kind
-        else is_plain_python(node.target) and not node.operands
-    ):
+    if about_kind:
+        is_known = all(value in examples for value in node.operands)
+    else:
+        is_known = is_plain_python(node.target) and not node.operands
+    if not is_known:
         return False
     try:
         results = run_node(node, examples)
     except Exception:  # It may stand in a branch that never runs.
         return False
     # A range or a zip stays a call: it can be used up.
-    if any(
-        _is_mutable(each) or hasattr(each, "__next__") or isinstance(each, range)
-        for each in (*results, *leaves(tuple(results)))
-    ):
+    parts = (*results, *leaves(tuple(results)))
+    if any(_is_mutable(each) or hasattr(each, "__next__") or isinstance(each, range) for each in parts):
         return False
     known.update(zip(node.outputs, results))
     return True

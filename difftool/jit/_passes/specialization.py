@@ -34,7 +34,8 @@ def specialize(body: Block, examples: Sequence[Any]) -> Block:
     body = body.rewritten(renewed)  # Kinds are written on the values, and other plans have other kinds.
     given = dict(zip(body.inputs, examples))
     settings = {value: each for value, each in given.items() if each is None or isinstance(each, bool | str)}
-    body = fold_python(body, settings, given)
+    ranks_last = not any(node.name in ("squeeze_", "unsqueeze_") for node in body.walk())
+    body = fold_python(body, settings, given if ranks_last else {})
     modes = {"within": "function", "levels": (), "saved_hooks": None, "checkpointing": False, "held": None}
     with switched(**modes), replayed_streams(capture_streams()):
         _Rehearsal(body).block(body, examples)

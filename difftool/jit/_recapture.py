@@ -1,0 +1,94 @@
+"""Programs that notice when their graph no longer suits the module or the arguments, and capture another."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..core.source import explain
+from ..nn import Module
+from ._capture.builder import Capture
+from ._capture.examples import Example, devices_in, fingerprint, outline, with_sorted_keys
+from ._capture.statements import capture_script
+from ._ir import identity, map_leaves
+from ._program import Program
+
+_MOST_TRACES = 64
+
+
+class Script(Program):
+    has_source = True
+
+    def __init__(self, capture: Capture) -> None:
+        super().__init__(capture)
+        assumed = capture.assumed
+        self._read_assumed = capture.reader([*assumed.members, *assumed.contents, *assumed.counts])
+
+    def current(self, root: Module | None, args: Sequence[Any]) -> Program:
+        if root is None or self._suits(root):
+            return self
+        program = vars(root)["_program"] = Script(capture_script(root))
+        return program
+
+    def _suits(self, root: Module) -> bool:
+        assumed = self.capture.assumed
+        try:
+            found = iter(self._read_assumed(root))
+        except AttributeError:  # One has been deleted.
+            return False
+        return (
+            all(map(operator.is_, assumed.members.values(), found))
+            and all(map(operator.eq, assumed.contents.values(), map(identity, found)))
+            and all(map(operator.eq, assumed.counts.values(), map(len, found)))
+            and not any(assumed.hook_tables)
+        )
+
+
+class Trace(Program):
+    """It holds its example's dtypes, ranks and devices, and any size that Python read. Others are traced `again`."""
+
+    def __init__(self, capture: Capture, again: Callable[[Any, Sequence[Any]], Capture] | None = None) -> None:
+        super().__init__(capture)
+        self._again = again
+        self._others: dict[Any, Program] = {}
+        self._retracing = threading.RLock()
+        ops = [node.op for node in capture.graph.body.walk() if node.form in ("op", "write")]
+        self._any_rank = all(op.formula for op in ops)
+        self._key = self._key_of(capture.example or [], capture.devices)
+        self._last_suited: Any = None
+
+    def current(self, root: Module | None, args: Sequence[Any]) -> Program:
+        if (exact := fingerprint(args)) == self._last_suited:
+            return self
+        given = outline(args)
+        if (key := self._key_of(given, devices_in(args))) == self._key:
+            self._last_suited = exact
+            return self
+        if self._again is None:
+            problem = f"this program was traced with {self.capture.example}, and cannot take {given}"
+            remedy = "A trace keeps dtypes, ranks and the sizes that Python read. Trace such inputs, or use script."
+            raise RuntimeError(explain(self.capture.graph.name, problem, remedy))
+        with self._retracing:
+            if key not in self._others:
+                if len(self._others) >= _MOST_TRACES:
+                    del self._others[next(iter(self._others))]
+                self._others[key] = Trace(self._again(root, args), self._again)
+            return self._others[key].current(root, args)
+
+    def _key_of(self, example: list[Any], devices: tuple[str, ...]) -> Any:
+        """Equal for all the arguments that this graph suits. A loaded one, which cannot be traced again, is lenient."""
+        is_loaded, reads_sizes = self._again is None, self.capture.reads_sizes
+
+        def essence(leaf: Any) -> Any:
+            if not isinstance(leaf, Example):
+                return leaf
+            dtype, shape = leaf
+            if not reads_sizes:
+                return dtype, self._any_rank or len(shape)
+            # The library's own reading is mostly checking, so a loaded trace still takes another batch size.
+            return dtype, len(shape), shape[1:] if is_loaded and reads_sizes == "library" else shape
+
+        kept = map_leaves(essence, example)
+        return identity(with_sorted_keys(kept) if is_loaded else (kept, devices))
