@@ -201,3 +201,9 @@ def test_training_resumes_bit_for_bit_in_a_new_process(tmp_path):
         assert {name: each.tobytes() for name, each in ours.items()} == {
             n: each.tobytes() for n, each in theirs.items()
         }
+
+
+def test_a_saved_program_is_sent_to_the_function_that_opens_it():
+    dt.jit.save(dt.jit.script(nn.Linear(1, 1)), file := io.BytesIO())
+    with pytest.raises(RuntimeError, match=r"(?s)holds a scripted or traced program.*jit\.load"):
+        dt.load(io.BytesIO(file.getvalue()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..backends.devices import DeviceLike
 from ..core.source import explain
 from . import container
 from .container import FileError
-from .places import File, fetch, put
+from .places import File, fetch, put, require_destination
 from .structure import Packer, Unpacker
 
 VERSION = 1
@@ -29,9 +28,7 @@ def save(obj: Any, f: File) -> None:
     >>> load(io.BytesIO(file.getvalue()))
     {'epoch': 3, 'weight': tensor([1., 2.])}
     """
-    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
-        problem = f"expected a path or an open file, not {type(f).__name__}"
-        raise TypeError(explain("save", problem, "The order is save(what, where)."))
+    require_destination("save", f)
     packer = Packer()
     try:
         contents = json.dumps({"root": packer.pack(obj, ()), "tensors": packer.tensors}, allow_nan=False)
@@ -52,12 +49,12 @@ def load(
     name, data = fetch("load", f)
     try:
         arrays, metadata = container.read(data)
+        if container.PROGRAM_VERSION_KEY in metadata:
+            raise FileError("holds a scripted or traced program", "Open it with difftool.jit.load.")
         unpacker = Unpacker(arrays, map_location)
         if _VERSION_KEY not in metadata:
             return unpacker.by_name()
-        if metadata[_VERSION_KEY] != str(VERSION):
-            problem = f"has format version {metadata[_VERSION_KEY]}, and this difftool reads only version {VERSION}"
-            raise FileError(problem, "Upgrade difftool.")
+        container.require_version(metadata[_VERSION_KEY], VERSION)
         return unpacker.by_description(metadata.get(_CONTENTS_KEY, ""))
     except FileError as error:
         raise RuntimeError(explain("load", f"{name} {error.problem}", error.remedy)) from None

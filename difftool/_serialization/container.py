@@ -22,6 +22,9 @@ _AS_STORED = {
 }
 _WIDENED = {"U16": ("<u2", "int32"), "U32": ("<u4", "int64")}
 
+PROGRAM_VERSION_KEY = "difftool.jit"
+"""The metadata entry that marks a saved program."""
+
 _CONVERT = "Where PyTorch is installed, convert it: safetensors.torch.save_file(torch.load(old), new)."
 
 
@@ -52,6 +55,12 @@ def read(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
         raise _damage(data, header, error) from None
     arrays = {name: _array(name, entries[name]) for name in header if name in entries}
     return arrays, header.get("__metadata__") or {}
+
+
+def require_version(found: str, known: int) -> None:
+    if found != str(known):
+        problem = f"has format version {found}, and this difftool reads only version {known}"
+        raise FileError(problem, "Upgrade difftool.")
 
 
 def _header_end(data: bytes) -> int:

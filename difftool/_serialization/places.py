@@ -10,6 +10,12 @@ from ..core.source import explain
 File = str | os.PathLike[str] | IO[bytes]
 
 
+def require_destination(op: str, f: object) -> None:
+    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
+        problem = f"expected a path or an open file, not {type(f).__name__}"
+        raise TypeError(explain(op, problem, "The order is save(what, where)."))
+
+
 def put(data: bytes, f: File) -> None:
     if isinstance(f, str | os.PathLike):
         write_atomically(f, data)

@@ -184,6 +184,7 @@ class FunctionPlan(Plan):
         self.positions = [position for position, needed in enumerate(ctx.needs_input_grad) if needed]
         # For each saved tensor: the node that its gradient flows to, or the index of the result that it is.
         self.origins: list[Node | int | None] = []
+        self.backends: list[Any] = []  # They need not be on the result's device.
 
     def save(self, node: OpNode, made: list[Tensor], results: list[Tensor], mode: Mode) -> None:
         saved = []
@@ -193,6 +194,7 @@ class FunctionPlan(Plan):
             if index is not None and not is_input:
                 tensor = results[index]
             self.origins.append(None if tensor is None else tensor._node if is_input or index is None else index)
+            self.backends.append(None if tensor is None else tensor._backend)
             saved.append(None if tensor is None else save(tensor, tensor._array, mode))
         if any(saved):
             node.saved, self.reads = saved, range(len(saved))
@@ -229,13 +231,16 @@ class FunctionPlan(Plan):
             if part is not None and not isinstance(part, TensorBase):
                 problem = f"gradient {position} from backward is of type {type(part).__name__}, not a tensor or None"
                 raise TypeError(explain(name, problem))
+            if part is not None and not isinstance(node.inputs[position], Node):
+                problem = f"backward returned a gradient at position {position}, where forward got no tensor"
+                raise RuntimeError(explain(name, problem, "Return them in the order of the inputs, with None there."))
         return [parts[position] for position in self.positions]
 
     def _restore(self, node: OpNode, slot: int, walk: Walk) -> Tensor | None:
         kept, origin = node.saved and node.saved[slot], self.origins[slot]
         if not kept:
             return None
-        tensor = kept.restore(None if isinstance(origin, int) else origin, node.backend, walk)
+        tensor = kept.restore(None if isinstance(origin, int) else origin, self.backends[slot], walk)
         if isinstance(origin, int):
             is_hub = isinstance(node, Hub)
             tensor._node = (node.outputs[origin]() or make_output(node, origin, tensor, walk.mode)) if is_hub else node  # type: ignore[attr-defined, arg-type]

@@ -94,7 +94,7 @@ def gradgradcheck(
     if grad_outputs is None:
         random, step = np.random.default_rng(0), 2 if gen_non_contig_grad_outputs else 1
         with enable_grad():
-            outputs = _tracked(_as_tuple(func(*inputs)))
+            outputs = _tracked(_outputs(func(*inputs)))
         drawn = [_like(each, random.uniform(-1, 1, (*each.shape, step)), (*each.shape, step)) for each in outputs]
         grad_outputs = [each[..., 0].detach().requires_grad_() for each in drawn]
 
@@ -155,7 +155,7 @@ class _Check:
         self.outputs = [side(i, each) for i, each in results if isinstance(each, Tensor) and each.is_floating_point()]
 
     def call(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        return _as_tuple(self.func(*args))
+        return _outputs(self.func(*args))
 
     def zeros(self) -> Jacobians:
         return {(y.position, x.position): np.zeros((y.width, x.width)) for y in self.outputs for x in self.inputs}
@@ -247,6 +247,16 @@ def _check_inputs(inputs: Sequence[_Side]) -> None:
         if tensor.element_size() < 8:
             message = f"gradcheck: input {position} is not float64, so finite differences may be too rough to agree"
             warnings.warn(message, stacklevel=4)
+
+
+def _outputs(result: Any) -> tuple[Any, ...]:
+    """Numbers, or tensors inside anything else, would go unchecked, and so seem to pass."""
+    outputs = _as_tuple(result)
+    for each in outputs:
+        if not isinstance(each, Tensor if each is result else Tensor | str | None):
+            problem = f"the function must return a tensor or a flat tuple of tensors, not {type(each).__name__}"
+            raise TypeError(explain("gradcheck", problem))
+    return outputs
 
 
 def _diagnose(ours: Matrix, theirs: Matrix, x: Tensor, y: Tensor) -> str:

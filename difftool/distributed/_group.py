@@ -19,7 +19,7 @@ from ..core.source import explain
 from ._channel import Channel
 
 DEFAULT_TIMEOUT = 600.0
-INSTALL = 'Install it with: pip install "difftool[mpi]"'
+INSTALL = "Install it with: pip install mpi4py mpich cloudpickle"
 
 # Where launchers say how many processes they started.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "WORLD_SIZE")

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 import cloudpickle
 
+from .._files import write_atomically
 from ._group import channel_of, init_process_group, state
 from ._reducer import reducer
 from ._timeline import BackwardTimes, StepTimes
@@ -40,9 +41,9 @@ def main(folder: Path, launcher: int, timeout: float) -> None:
         while frames is not None and frames.tb_next is not None and frames.tb_frame.f_globals is globals():
             frames = frames.tb_next
         report = "".join(traceback.format_exception(type(error), error, frames))
-        _publish(folder / f"error.{channel.rank}", report.encode(errors="replace"))
+        write_atomically(folder / f"error.{channel.rank}", report.encode(errors="replace"))
         channel.abort(f"raised {type(error).__name__}")
-    _publish(folder / f"result.{channel.rank}", outcome)
+    write_atomically(folder / f"result.{channel.rank}", outcome)
 
 
 def _work(folder: Path) -> bytes:
@@ -67,13 +68,6 @@ def _add_steps(passes: list[BackwardTimes], recording: Recording, began: float) 
             node = recording.node(event.node)
             name = f"{node.op} in {node.module}" if node.module else node.op
             passes[count - 1].steps.append(StepTimes(name, start, start + (event.seconds or 0.0)))
-
-
-def _publish(path: Path, data: bytes) -> None:
-    """The file is whole or absent, even if another rank ends this one meanwhile."""
-    draft = path.with_name(f"draft.{path.name}")
-    draft.write_bytes(data)
-    draft.replace(path)
 
 
 def _end_with(launcher: int) -> None:

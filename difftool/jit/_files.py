@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import inspect
 import json
-import os
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 
 from .._serialization import container
 from .._serialization.container import FileError
-from .._serialization.places import File, fetch, put
+from .._serialization.places import File, fetch, put, require_destination
 from ..backends.devices import DeviceLike
 from ..core.source import explain
 from ..nn import Module
@@ -26,7 +25,7 @@ from ._recapture import Trace
 from ._scripted import ScriptFunction, ScriptModule, compiled_class
 
 VERSION = 1
-_VERSION_KEY, _PROGRAM_KEY, _DIGEST_KEY = "difftool.jit", "difftool.jit.program", "difftool.jit.sha256"
+_VERSION_KEY, _PROGRAM_KEY, _DIGEST_KEY = container.PROGRAM_VERSION_KEY, "difftool.jit.program", "difftool.jit.sha256"
 
 
 def save(m: Any, f: File) -> None:
@@ -41,8 +40,7 @@ def save(m: Any, f: File) -> None:
     if not isinstance(m, ScriptFunction | ScriptModule):
         remedy = "Call difftool.jit.script or difftool.jit.trace on it first. The order is save(what, where)."
         raise TypeError(explain("jit.save", f"expected a scripted or traced program, not {type(m).__name__}", remedy))
-    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
-        raise TypeError(explain("jit.save", f"expected a path or an open file, not {type(f).__name__}"))
+    require_destination("jit.save", f)
     program = m._program
     capture = (program.current(m._root, ()) if program.has_source else program).capture
     held = {path.split(".")[1] for path in capture.paths if path.startswith("held.")}
@@ -73,9 +71,7 @@ def load(f: File, map_location: DeviceLike | None = None) -> Any:
         arrays, metadata = container.read(data)
         if _VERSION_KEY not in metadata:
             raise FileError("holds tensors, but no program", "Open it with difftool.load.")
-        if metadata[_VERSION_KEY] != str(VERSION):
-            problem = f"has format version {metadata[_VERSION_KEY]}, and this difftool reads only version {VERSION}"
-            raise FileError(problem, "Upgrade difftool.")
+        container.require_version(metadata[_VERSION_KEY], VERSION)
         text = metadata.get(_PROGRAM_KEY, "")
         if metadata.get(_DIGEST_KEY) != digest(text, arrays):
             raise FileError("is damaged: its checksum does not match", "Copy or download it again.")

@@ -100,6 +100,11 @@ class AdamW(Adam):
             decoupled_weight_decay=True,
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # The state may be a plain Adam's.
+            group["decoupled_weight_decay"] = True
+
 
 @functools.cache
 def _rmsprop(gradient: str, momentum: bool, centered: bool) -> Update:

@@ -190,7 +190,11 @@ class Optimizer:
                 state[parameters[key]] = _copy_beside(parameters[key], saved)
             else:
                 state[key] = copy.deepcopy(saved)
-        self.state, self.param_groups = state, saved_groups
+        self.__setstate__({"state": state, "param_groups": saved_groups})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Loading, copying and unpickling all end here, so a subclass can mend older settings in one place."""
+        self.__dict__.update(state)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]

@@ -37,6 +37,11 @@ class LRScheduler:
         self.step()
         self._is_initial = False
 
+    def _restart(self) -> None:
+        """Go back to epoch 0."""
+        self.last_epoch = -1
+        self._start()
+
     def get_lr(self) -> list[float]:
         """The rate of each group for epoch `last_epoch`. To read the present rates, use `get_last_lr`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr")
@@ -61,11 +66,10 @@ class LRScheduler:
     def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
 
-    def _scaled(self, factor: float) -> list[float]:
-        """Most schedules scale the present rates, so that several can act on one optimizer."""
-        return [rate * factor for rate in self._rates()]
-
     def _set_rates(self, rates: Sequence[float]) -> None:
+        if len(rates) != (count := len(self.optimizer.param_groups)):
+            problem = f"got {len(rates)} learning rates for {count} parameter groups"
+            raise ValueError(explain(type(self).__name__, problem, "Add every group before making the scheduler."))
         for group, rate in zip(self.optimizer.param_groups, rates):
             group["lr"] = rate
         self._last_lr = self._rates()
@@ -104,22 +108,21 @@ class SequentialLR(LRScheduler):
             problem = "each scheduler must follow a schedule of its own, on the same optimizer"
             raise ValueError(explain("SequentialLR", problem))
         self._schedulers, self._milestones, self.last_epoch = list(schedulers), list(milestones), last_epoch + 1
-        self._begin(schedulers[0])
-
-    def _begin(self, scheduler: LRScheduler) -> None:
-        self._set_rates(scheduler.base_lrs)
-        scheduler.last_epoch = -1
-        scheduler._start()
+        self._set_rates([group["initial_lr"] for group in optimizer.param_groups])
+        self._in_charge(0)._restart()
         self._last_lr = self._rates()
+
+    def _in_charge(self, epoch: int) -> LRScheduler:
+        return self._schedulers[bisect.bisect_right(self._milestones, epoch)]
 
     def step(self) -> None:
         self.last_epoch += 1
-        scheduler = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
+        scheduler = self._in_charge(self.last_epoch)
         if self.last_epoch in self._milestones:
-            self._begin(scheduler)
+            scheduler._restart()
         else:
             scheduler.step()
-            self._last_lr = self._rates()
+        self._last_lr = self._rates()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [each.state_dict() for each in self._schedulers]}

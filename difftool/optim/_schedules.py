@@ -11,7 +11,18 @@ from ._optimizer import Optimizer
 from ._scheduler import LRScheduler
 
 
-class StepLR(LRScheduler):
+class _Scaling(LRScheduler):
+    """A schedule that scales the present rates, so that several can act on one optimizer."""
+
+    def _scaled(self, factor: float) -> list[float]:
+        return [rate * factor for rate in self._rates()]
+
+    def _restart(self) -> None:
+        self._set_rates(self.base_lrs)
+        super()._restart()
+
+
+class StepLR(_Scaling):
     """Multiplies the rate by `gamma` every `step_size` epochs.
 
     >>> import difftool as dt
@@ -34,7 +45,7 @@ class StepLR(LRScheduler):
         return self._scaled(self.gamma if self.last_epoch and self.last_epoch % self.step_size == 0 else 1)
 
 
-class MultiStepLR(LRScheduler):
+class MultiStepLR(_Scaling):
     """Multiplies the rate by `gamma` at each of the given epochs."""
 
     def __init__(
@@ -47,7 +58,7 @@ class MultiStepLR(LRScheduler):
         return self._scaled(self.gamma ** self.milestones[self.last_epoch])
 
 
-class ExponentialLR(LRScheduler):
+class ExponentialLR(_Scaling):
     """Multiplies the rate by `gamma` every epoch."""
 
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
@@ -58,7 +69,7 @@ class ExponentialLR(LRScheduler):
         return self._scaled(1 if self._is_initial else self.gamma)
 
 
-class LinearLR(LRScheduler):
+class LinearLR(_Scaling):
     """Scales the rate by a factor that goes in a straight line from `start_factor` to `end_factor`: a warm-up."""
 
     def __init__(
@@ -86,7 +97,7 @@ class LinearLR(LRScheduler):
         return self._scaled(self._factor(self.last_epoch) / self._factor(self.last_epoch - 1))
 
 
-class CosineAnnealingLR(LRScheduler):
+class CosineAnnealingLR(_Scaling):
     """Lowers the rate to `eta_min` along half a cosine wave, over `T_max` epochs. After that it rises again."""
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:

@@ -11,6 +11,7 @@ from ..backends.generator import capture_streams, replayed_streams
 from ..core.modes import current, switched
 from ..core.source import explain
 from ..core.tensor import TensorBase, share
+from ..func._trees import leaves
 
 if TYPE_CHECKING:
     from ..ops.tensor import Tensor
@@ -19,6 +20,8 @@ __all__ = ["checkpoint"]
 __dir__ = __all__.copy
 
 Result = TypeVar("Result")
+
+_PYTORCH_OPTIONS = ("context_fn", "determinism_check", "debug", "early_stop")
 
 
 def checkpoint(
@@ -39,9 +42,12 @@ def checkpoint(
     >>> x.grad
     tensor(1.)
     """
+    if unsupported := [name for name in _PYTORCH_OPTIONS if name in kwargs]:
+        remedy = "Leave it out. If it is meant for the function, bind it with functools.partial."
+        raise NotImplementedError(explain("checkpoint", f"the option {unsupported[0]} is not supported", remedy))
     if not current.mode.grad:
         return function(*args, **kwargs)
-    stretch = _Stretch(lambda: function(*args, **kwargs), [*args, *kwargs.values()], preserve_rng_state)
+    stretch = _Stretch(lambda: function(*args, **kwargs), leaves((args, kwargs)), preserve_rng_state)
     with switched(saved_hooks=(stretch.leave_out, stretch.bring_back)):
         return function(*args, **kwargs)
 

@@ -152,3 +152,36 @@ def test_a_wrong_backward_is_explained(backward, error, words):
     with pytest.raises(error, match=words):
         define(lambda ctx, x: x * 2, backward)(x).sum().backward()
     assert x.grad is None
+
+
+def test_a_saved_tensor_comes_back_on_its_own_device():
+    weight = dt.tensor([3.0])
+
+    class ScaleAndSend(Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(weight)
+            return (x * weight).to("cpu:1")
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad.to("cpu") * ctx.saved_tensors[0]
+
+    x = dt.ones(1, requires_grad=True)
+    ScaleAndSend.apply(x).backward()
+    assert x.grad.item() == 3
+
+
+@pytest.mark.parametrize("other", [2.0, "text"])
+def test_a_gradient_in_the_place_of_what_is_no_tensor_is_an_error(other):
+    class Swapped(Function):
+        @staticmethod
+        def forward(ctx, setting, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * 2, None
+
+    with pytest.raises(RuntimeError, match="position 0, where forward got no tensor"):
+        Swapped.apply(other, dt.ones((), requires_grad=True)).backward()

@@ -208,3 +208,10 @@ def test_once_differentiable_refuses_a_second_derivative():
     assert slope.item() == 6 and gradcheck(Square.apply, x)
     with pytest.raises(RuntimeError, match="once_differentiable"):
         slope.backward()
+
+
+@pytest.mark.parametrize("check", [gradcheck, gradgradcheck])
+@pytest.mark.parametrize("wrap", [lambda y: {"y": y}, lambda y: (y.detach() * 0, (y,)), dt.Tensor.item, lambda y: None])
+def test_a_result_that_cannot_be_checked_does_not_pass(check, wrap):
+    with pytest.raises(TypeError, match="must return a tensor"):
+        check(lambda x: wrap(x * x.detach()), leaf(2.0))

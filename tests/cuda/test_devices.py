@@ -223,7 +223,7 @@ def failing_with(status):
 
 @pytest.mark.parametrize(
     ("status", "advice"),
-    [(None, r"pip install .difftool\[cuda13\]"), (35, "no NVIDIA driver"), (100, "VISIBLE_DEVICES")],
+    [(None, r"pip install .cupy-cuda13x\[ctk\]"), (35, "no NVIDIA driver"), (100, "VISIBLE_DEVICES")],
 )
 def test_without_a_gpu_the_error_says_what_to_do(monkeypatch, no_backends_yet, capsys, status, advice):
     monkeypatch.setitem(sys.modules, "cupy", status and stand_in.cupy)

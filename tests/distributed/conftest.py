@@ -21,7 +21,7 @@ def processes_with(mark):
 @pytest.fixture(scope="module", autouse=True)
 def needs_mpi():
     for package in ("mpi4py", "cloudpickle"):
-        pytest.importorskip(package, reason='MPI is not installed: pip install "difftool[mpi]"')
+        pytest.importorskip(package, reason='MPI is not installed: pip install ".[mpi]"')
 
 
 @pytest.fixture(autouse=True)

@@ -212,3 +212,28 @@ def test_a_model_and_its_optimizer_are_copied_together(duplicate):
             scheduler.step()
         results.append(model.weight.tolist())
     assert results[0] == results[1] != before
+
+
+def test_adamw_stays_decoupled_with_the_state_of_adam(torch):
+    def stepped(lib):
+        weight = lib.ones(1, requires_grad=True)
+        optimizer = lib.optim.AdamW([weight])
+        optimizer.load_state_dict(lib.optim.Adam([weight], lr=0.1, weight_decay=0.5).state_dict())
+        weight.grad = lib.ones(1)
+        optimizer.step()
+        return weight.item()
+
+    assert stepped(dt) == pytest.approx(stepped(torch))
+
+
+def test_a_subclass_can_mend_the_state_that_it_is_given():
+    class Mending(optim.Optimizer):
+        def __setstate__(self, state):
+            super().__setstate__(state)
+            for group in self.param_groups:
+                group.setdefault("added", 1)
+
+    optimizer = Mending([dt.ones(1, requires_grad=True)], {})
+    assert copy.deepcopy(optimizer).param_groups[0]["added"] == 1
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert optimizer.param_groups[0]["added"] == 1

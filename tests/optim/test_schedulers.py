@@ -15,6 +15,8 @@ SCHEDULES = [
     "LambdaLR(o, lambda epoch: 1 / (1 + epoch))",
     "LambdaLR(o, [lambda epoch: 0.5**epoch, abs])",
     "SequentialLR(o, [LinearLR(o, 0.1, total_iters=3), CosineAnnealingLR(o, 8), StepLR(o, 2)], [3, 9])",
+    "SequentialLR(o, [LinearLR(o, 0.1, total_iters=0), CosineAnnealingLR(o, 8)], [0])",
+    "SequentialLR(o, [LambdaLR(o, lambda epoch: 0.5), ExponentialLR(o, 0.5), LambdaLR(o, lambda e: e)], [0, 5])",
     "ReduceLROnPlateau(o, patience=1, factor=0.5, cooldown=1, min_lr=[0.2, 0])",
     "ReduceLROnPlateau(o, 'max', patience=0, threshold=1.5, threshold_mode='abs')",
 ]
@@ -92,3 +94,25 @@ def test_another_schedulers_state_is_refused():
     with pytest.raises(ValueError, match="not the state of a StepLR"):
         scheduler.load_state_dict(start(dt, "ExponentialLR(o, 0.5)").state_dict())
     assert scheduler.state_dict() == before
+
+
+def test_a_scheduler_of_ones_own_takes_over_from_the_present_rates(torch):
+    def found(lib):
+        schedules = lib.optim.lr_scheduler
+
+        class Decay(schedules.LRScheduler):
+            def get_lr(self):
+                return [group["lr"] * 0.9 for group in self.optimizer.param_groups]
+
+        optimizer = lib.optim.SGD([lib.zeros(1, requires_grad=True)], lr=1.0)
+        parts = [schedules.LinearLR(optimizer, 0.1), Decay(optimizer)]
+        return rates(schedules.SequentialLR(optimizer, parts, [3]), range(6))
+
+    assert found(dt) == pytest.approx(found(torch))
+
+
+def test_a_group_that_a_schedule_does_not_know_is_an_error():
+    scheduler = start(dt, "LambdaLR(o, lambda epoch: 0.5**epoch)")
+    scheduler.optimizer.add_param_group({"params": [dt.zeros(1, requires_grad=True)]})
+    with pytest.raises(ValueError, match="2 learning rates for 3 parameter groups"):
+        rates(scheduler, range(1))

@@ -62,3 +62,16 @@ def test_a_function_that_changes_is_noticed():
     loss = checkpoint(lambda t: chain(t, next(steps)), dt.ones(3, requires_grad=True)).sum()
     with pytest.raises(RuntimeError, match="same ops"):
         loss.backward()
+
+
+def test_an_overwritten_tensor_inside_an_argument_is_noticed():
+    x = dt.ones(3, requires_grad=True) * 1
+    loss = checkpoint(lambda table: (table["pair"][0] + 1).sin(), {"pair": [x, None]}).sum()
+    x.mul_(2)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_an_option_of_pytorchs_is_not_passed_to_the_function():
+    with pytest.raises(NotImplementedError, match="determinism_check"):
+        checkpoint(lambda t, **options: t.sin(), dt.ones(1), determinism_check="none")

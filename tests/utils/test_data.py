@@ -68,6 +68,10 @@ def test_batches_are_pytorchs(torch, name, options):
         "list(DataLoader([lib.ones(1), lib.ones(2)], batch_size=2))",
         "list(DataLoader([None]))",
         "TensorDataset(lib.ones(1), lib.ones(2))",
+        "setattr(DataLoader([1]), 'batch_size', 2)",
+        "setattr(DataLoader([1]), 'sampler', [0])",
+        "setattr(DataLoader([1]), 'drop_last', True)",
+        "list(WeightedRandomSampler([1, 1], 3, replacement=False))",
         "random_split(range(5), [2, 2])",
         "DistributedSampler(range(5), 2, 2)",
     ],
@@ -90,6 +94,13 @@ def test_shuffling_differs_by_epoch_and_repeats_by_seed():
     dt.manual_seed(3)
     assert epochs() == [first, second]
     assert epochs(generator=dt.Generator().manual_seed(1)) == epochs(generator=dt.Generator().manual_seed(1))
+
+
+def test_a_weighted_sampler_follows_its_weights_from_epoch_to_epoch():
+    sampler = data.WeightedRandomSampler([1, 0], 3)
+    assert (list(sampler), sampler.weights.dtype) == ([0, 0, 0], dt.float64)
+    sampler.weights = dt.tensor([0.0, 1.0])
+    assert list(sampler) == [1, 1, 1]
 
 
 def test_random_samplers():

@@ -21,7 +21,7 @@ Plan = TypeVar("Plan")
 
 _HALF, _SINGLE = np.dtype("float16"), np.dtype("float32")
 _NUMBERS = (int, float, np.generic)
-_ITSELF = Formula("x")
+ITSELF = Formula("x")
 _BUSY_BLOCKS = 1024  # About enough to occupy a large GPU.
 _LEAST_TERMS = 32  # For each thread, before a sum is worth splitting.
 _MOST_PLANS = 4096
@@ -251,4 +251,4 @@ class _Summation:
         xp.gpu.launch(self._source, "sums", (self._teams.blocks, self._parts), self._teams.threads, arguments)
         if self._parts == 1:
             return outputs
-        return [sums(xp, _ITSELF, [each], (0,))[0].reshape(self._shape) for each in outputs]
+        return [sums(xp, ITSELF, [each], (0,))[0].reshape(self._shape) for each in outputs]

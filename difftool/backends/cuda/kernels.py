@@ -12,7 +12,7 @@ import numpy as np
 
 from ..formula import Formula
 from ..namespace import Array, Shape
-from .formulas import evaluate, sums
+from .formulas import ITSELF, evaluate, sums
 from .layouts import teams
 from .namespace import CudaNamespace
 
@@ -37,11 +37,9 @@ def _total(xp: CudaNamespace, formula: Formula, operands: Sequence[Any], divisor
 
 # Sums.
 
-_ITSELF = Formula("x")
-
 
 def _sum(xp: CudaNamespace, x: Array, dims: Shape, keepdim: bool, *, average: bool) -> Array:
-    out = sums(xp, _ITSELF, [x], tuple(dims), math.prod(x.shape[dim] for dim in dims) if average else 1)[0]
+    out = sums(xp, ITSELF, [x], tuple(dims), math.prod(x.shape[dim] for dim in dims) if average else 1)[0]
     return out if keepdim else out.reshape([size for dim, size in enumerate(x.shape) if dim not in dims])
 
 
@@ -52,10 +50,8 @@ def _along(xp: CudaNamespace, kernel: str, dim: int, arrays: Sequence[Array], sh
     """The result of a kernel in `softmax.cu`, which has the shape of the first array unless another is given."""
     first = arrays[0]
     length, inner = first.shape[dim] if first.ndim else 1, math.prod(first.shape[dim + 1 :])
-    crew, out = (
-        teams(first.size // length, length, inner > 1),
-        xp.empty(first.shape if shape is None else shape, first.dtype),
-    )
+    crew = teams(first.size // length, length, inner > 1)
+    out = xp.empty(first.shape if shape is None else shape, first.dtype)
     arguments = [crew.argument, np.int64(length), np.int64(inner), *[_dense(xp, each) for each in arrays], out]
     xp.launch("softmax.cu", first.dtype, kernel, (crew.blocks,), crew.threads, arguments)
     return out
@@ -149,7 +145,7 @@ def _normalize(
 ) -> tuple[Array, ...]:
     shape, axes, affine = _arrangement(input.shape, **over)
     x, count = _dense(xp, input).reshape(shape), math.prod(shape[axis] for axis in axes)
-    (mean,) = sums(xp, _ITSELF, [x], axes, count)
+    (mean,) = sums(xp, ITSELF, [x], axes, count)
     (var,) = sums(xp, _SQUARED_DEVIATION, [x, mean], axes, count)
     (out,) = evaluate(xp, _NORMALIZED, [x, mean, var, eps, *_affine(weight, bias, affine)])
     return out.reshape(input.shape), mean.reshape(-1), var.reshape(-1)

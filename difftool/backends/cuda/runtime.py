@@ -4,7 +4,7 @@ import importlib
 import warnings
 from typing import Any
 
-INSTALL = 'pip install "difftool[cuda13]", or "difftool[cuda12]" if nvidia-smi shows CUDA 12'
+INSTALL = 'pip install "cupy-cuda13x[ctk]", or "cupy-cuda12x[ctk]" if nvidia-smi shows CUDA 12'
 _WITHOUT = 'To run with or without a GPU, write device = "cuda" if difftool.cuda.is_available() else "cpu".'
 _NO_DRIVER = 35  # cudaErrorInsufficientDriver
 
@@ -39,7 +39,7 @@ def load_cupy() -> Any:
         if getattr(error, "status", None) == _NO_DRIVER:
             raise Unavailable(
                 "there is no NVIDIA driver, or it is too old for this CuPy. Check that nvidia-smi runs; if it shows "
-                'CUDA 12, uninstall cupy-cuda13x and install "difftool[cuda12]".'
+                'CUDA 12, uninstall cupy-cuda13x and install "cupy-cuda12x[ctk]".'
             ) from None
         said = str(error)
     raise Unavailable(f"CUDA finds no GPU ({said}). Check nvidia-smi, and that CUDA_VISIBLE_DEVICES hides none.")

@@ -1,6 +1,7 @@
 """Data sets, the order to read them in, and batches."""
 
 from ... import _lacking
+from . import distributed
 from ._collate import default_collate
 from ._datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from ._loader import DataLoader
@@ -29,6 +30,7 @@ __all__ = [
     "TensorDataset",
     "WeightedRandomSampler",
     "default_collate",
+    "distributed",
     "random_split",
 ]
 __getattr__ = _lacking.module_getattr(__name__)

@@ -16,6 +16,8 @@ from ._workers import Workers
 
 Sample = TypeVar("Sample", covariant=True)
 
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
+
 
 class DataLoader(Generic[Sample]):
     """Each loop over it is one epoch.
@@ -85,6 +87,12 @@ class DataLoader(Generic[Sample]):
         self.timeout, self.worker_init_fn, self.prefetch_factor = timeout, worker_init_fn, prefetch_factor
         self.multiprocessing_context = multiprocessing_context
         self._kept_workers: Workers | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and "_kept_workers" in vars(self):  # The samplers were built from these.
+            problem = f"{name} should not be set after the DataLoader is initialized"
+            raise ValueError(explain("DataLoader", problem, "Make a new one."))
+        super().__setattr__(name, value)
 
     @property
     def _keys(self) -> Iterable[Any]:

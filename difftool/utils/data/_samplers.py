@@ -11,6 +11,7 @@ import numpy as np
 from ...backends.devices import device
 from ...backends.generator import Stream, default_stream
 from ...core.source import explain
+from ...ops.creation import tensor
 from ...ops.tensor import Tensor
 
 Index = TypeVar("Index", covariant=True)
@@ -37,6 +38,10 @@ def _check_count(owner: object, name: str, count: object) -> None:
 def _check_switch(owner: object, name: str, value: object, error: type[Exception] = ValueError) -> None:
     if not isinstance(value, bool):
         raise error(explain(type(owner).__name__, f"{name} should be True or False, but got {value!r}"))
+
+
+def _numbers(weights: Sequence[float] | Tensor) -> Any:
+    return np.array(weights.tolist() if isinstance(weights, Tensor) else weights, dtype=float)
 
 
 class Sampler(Generic[Index]):
@@ -84,9 +89,8 @@ class RandomSampler(Sampler[int]):
             raise ValueError(explain("RandomSampler", "the data set is empty"))
         while left > 0:  # A round at a time: `num_samples` may be huge, to mean "for ever".
             count = min(left, size)
-            yield from (
-                source.integers(size, size=count) if self.replacement else source.permutation(size)[:count]
-            ).tolist()
+            drawn = source.integers(size, size=count) if self.replacement else source.permutation(size)[:count]
+            yield from drawn.tolist()
             left -= count
 
     def __len__(self) -> int:
@@ -118,16 +122,23 @@ class WeightedRandomSampler(Sampler[int]):
     ) -> None:
         _check_count(self, "num_samples", num_samples)
         _check_switch(self, "replacement", replacement)
-        shares = np.array(weights.tolist() if isinstance(weights, Tensor) else weights, dtype=float)
-        if shares.ndim != 1 or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
+        self.weights = tensor(_numbers(weights), device="cpu")
+        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+        self._shares()
+
+    def _shares(self) -> Any:
+        weights = _numbers(self.weights)
+        if weights.ndim != 1 or not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
             problem = "weights should be a 1-d sequence of finite numbers, none negative and not all zero"
             raise ValueError(explain("WeightedRandomSampler", problem))
-        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
-        self._shares = shares / shares.sum()
+        return weights / weights.sum()
 
     def __iter__(self) -> Iterator[int]:
-        drawn = host_source(self.generator).choice(len(self._shares), self.num_samples, self.replacement, self._shares)
-        return map(int, drawn)
+        shares = self._shares()
+        if not self.replacement and (count := np.count_nonzero(shares)) < self.num_samples:
+            problem = f"cannot draw {self.num_samples} samples without replacement: only {count} weights are above 0"
+            raise RuntimeError(explain("WeightedRandomSampler", problem))
+        return map(int, host_source(self.generator).choice(len(shares), self.num_samples, self.replacement, shares))
 
     def __len__(self) -> int:
         return self.num_samples
