@@ -80,7 +80,11 @@ def _from_python(data: Any, dtype: dtypes.dtype | None) -> tuple[Array, dtypes.d
 def _unwrapped(data: Any, found: set[dtypes.dtype], depth: int) -> Any:
     """`data` with arrays in place of tensors. The dtypes of its elements are added to `found`."""
     if isinstance(data, TensorBase):
-        data = read_out(data, "tensor")  # type: ignore[arg-type]
+        # As in PyTorch, a tensor in a list counts as one number, and its own dimensions are dropped.
+        if data._array.size != 1:
+            problem = f"a tensor in a list must have only one element, but one has shape {data._array.shape}"
+            raise ValueError(explain("tensor", problem, "To join tensors, use stack or cat."))
+        data = read_out(data, "tensor").reshape(())  # type: ignore[arg-type]
     if isinstance(data, np.ndarray | np.generic):
         found.add(dtypes.from_numpy_dtype(data.dtype))
         return data

@@ -157,3 +157,12 @@ def test_limits():
 )
 def test_refusals(function):
     both_refuse(function)
+
+
+@pytest.mark.parametrize("make", ["tensor", "as_tensor", "DoubleTensor"])
+def test_a_tensor_in_a_list_counts_as_one_number(make):
+    for shape in [(), (1,), (1, 1)]:
+        both_run(lambda T, x: getattr(T, make)([[x, x], [2.5, x * 2]]), np.full(shape, 3.0), order=0)
+    for size in (0, 2):
+        with pytest.raises(ValueError, match="use stack or cat"):
+            getattr(dt, make)([dt.ones(size), dt.ones(size)])
