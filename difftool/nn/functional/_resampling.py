@@ -46,7 +46,7 @@ def interpolate(
     new = [math.floor(n * factor) for n, factor in zip(old, factors)] if factors else _per_axis(size, len(old))
     if min(*old, *map(operator.index, new)) < 1:
         raise RuntimeError(explain("interpolate", f"sizes must be greater than 0, but go from {old[:]} to {new}"))
-    if tuple(new) == old:
+    if tuple(new) == old and mode != "bicubic":
         return input.clone()
     for axis, (before, after) in enumerate(zip(old, new)):
         step = 1 / factors[axis] if factors and not recompute_scale_factor else before / after
@@ -89,6 +89,8 @@ def _resize(input: Tensor, dim: int, size: int, step: float, mode: str, align_co
         return (
             adaptive_avg_pool1d(lines.reshape(-1, 1, last + 1), size).reshape(*lines.shape[:-1], size).movedim(-1, dim)
         )
+    if mode == "nearest" and size in (last + 1, 2 * (last + 1)):  # PyTorch then overlooks the factor's fraction.
+        step = (last + 1) / size
     if mode in _PICKING:  # In single precision, so that a place on a border falls on the same side as in PyTorch.
         return at((np.arange(size, dtype=np.float32) + 0.5 * (mode == "nearest-exact")) * np.float32(step))
     places = np.linspace(0, last, size) if align_corners else (np.arange(size) + 0.5) * step - 0.5

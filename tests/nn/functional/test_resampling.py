@@ -29,3 +29,14 @@ def test_bad_arguments(how):
 def test_antialiasing_is_refused():
     with pytest.raises(NotImplementedError, match="antialias"):
         dt.nn.functional.interpolate(dt.ones(1, 1, 4, 4), 2, mode="bilinear", antialias=True)
+
+
+@pytest.mark.parametrize("factor", [1.1, 1.2, 2.1])
+@pytest.mark.parametrize("mode", ["nearest", "bicubic"])
+def test_a_fraction_of_the_factor_that_adds_no_element(mode, factor):
+    def resize(T, x):
+        return T.nn.functional.interpolate(x, scale_factor=factor, mode=mode)
+
+    for shape in [(1, 1, 4, 4), (1, 1, 4, 8)]:
+        both_run(resize, draw(shape), order=0)  # PyTorch's bicubic gradient is not that of its own result here.
+    assert dt.autograd.gradcheck(lambda x: resize(dt, x), dt.tensor(draw((1, 1, 4, 4)), requires_grad=True))
