@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -95,13 +94,14 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """A normal distribution, restricted to the values from `a` to `b`."""
-    from scipy.special import ndtri  # Slow to import.
+    from scipy.special import ndtr, ndtri  # Slow to import.
 
     if not (std > 0 and a <= b):
         raise ValueError(explain("trunc_normal_", f"expected std > 0 and a <= b, but got std={std}, a={a}, b={b}"))
-    low, high = map(NormalDist(mean, std).cdf, (a, b))
+    scale = -std if a > mean else std  # Mirrored: far above the mean, every quantile would round to 1.
+    low, high = sorted(float(ndtr((bound - mean) / scale)) for bound in (a, b))
     quantiles = _host_doubles(uniform_(_doubles_like(tensor), low, high, generator))
-    return _fill_from_host(tensor, np.clip(mean + std * ndtri(quantiles), a, b))
+    return _fill_from_host(tensor, np.clip(mean + scale * ndtri(quantiles), a, b))
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:

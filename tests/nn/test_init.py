@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, kstest, truncnorm
 
 import difftool as dt
 from difftool import nn
@@ -70,3 +70,9 @@ def test_eye_and_empty_tensors():
 def test_bad_arguments_are_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("a", "b"), [(9, 10), (-10, -9), (0.5, 30)])
+def test_a_truncated_normal_may_lie_in_a_tail(a, b):
+    drawn = nn.init.trunc_normal_(dt.zeros(4000), a=a, b=b).numpy()
+    assert kstest(drawn, truncnorm(a, b).cdf).statistic < 0.04
