@@ -13,6 +13,7 @@ from ..core.gradients import id_of
 from ..core.node import Leaf
 from ..core.source import explain
 from ..core.tensor import node_of, wrap
+from ..ops.arguments import as_dtype
 from ..ops.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -22,13 +23,15 @@ SomeModule = TypeVar("SomeModule", bound="Module")
 
 
 def destination(
-    device: Any = None, dtype: Any = None, non_blocking: bool = False
+    device: Any = None, dtype: Any = None, non_blocking: bool = False, **others: Any
 ) -> tuple[Backend | None, dtypes.dtype | None]:
     """The backend and dtype that the arguments of `Module.to` ask for. A transfer is free to block."""
+    if others:
+        raise TypeError(explain("Module.to", f"the keyword argument {next(iter(others))!r} is not supported"))
     if isinstance(device, Tensor):
         device, dtype = device.device, device.dtype
-    elif isinstance(device, dtypes.dtype):
-        device, dtype = None, device
+    elif isinstance(device, dtypes.dtype | type):
+        device, dtype = None, as_dtype("Module.to", device)
     if dtype is not None and not (isinstance(dtype, dtypes.dtype) and dtype.is_floating_point):
         raise TypeError(explain("Module.to", f"only floating-point dtypes are accepted, not {dtype!r}"))
     return None if device is None else backend_for(device), dtype

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 
 from ..backends import dtypes
+from ..core.in_place import has_history
 from ..core.modes import Function
 from ..core.source import explain
 from ..core.tensor import TensorBase
@@ -139,6 +140,19 @@ def as_number(op: str, given: Any) -> Number:
     return given
 
 
+def refuse_learned(op: str, role: str, given: Any) -> None:
+    """A tensor may stand for a plain number, but not if its gradient would be lost in silence."""
+    if isinstance(given, TensorBase) and has_history(given):
+        problem = f"{role} must be a plain number, so a tensor there would get no gradient"
+        raise TypeError(explain(op, problem, "Pass .item(). To learn it, write the formula out with other ops."))
+
+
+def as_float(op: str, role: str, given: Any) -> float:
+    """A setting, such as a slope or an epsilon."""
+    refuse_learned(op, role, given)
+    return float(given)
+
+
 @functools.cache
 def _limits(dtype: dtypes.NumpyDtype) -> tuple[float, float]:
     if dtype.kind == "f":
@@ -148,6 +162,7 @@ def _limits(dtype: dtypes.NumpyDtype) -> tuple[float, float]:
 
 def representable(op: str, given: Any, dtype: dtypes.NumpyDtype) -> Number:
     """A number as an element of `dtype`. Fractions are cut off, but a number that is out of range is refused."""
+    refuse_learned(op, "the value", given)
     number = as_number(op, given)
     if dtype.kind == "b":
         return bool(number)

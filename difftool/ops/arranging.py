@@ -10,7 +10,7 @@ from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.source import explain
 from ..core.tensor import TensorBase
-from .arguments import ints
+from .arguments import ints, numpy_keywords
 from .gathering import index_select
 from .requirements import distinct_axes, existing_axis, rank, shape_of, spread_ints
 from .shape import Ints
@@ -241,6 +241,7 @@ def tile(input: Tensor, *counts: Ints, dims: Sequence[int] | None = None) -> Ten
     return _repeated(TILE, input, (1,) * (rank("tile", input) - len(dims)) + dims)
 
 
+@numpy_keywords
 def repeat_interleave(
     input: Tensor, repeats: int | Tensor | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:

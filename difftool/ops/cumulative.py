@@ -14,7 +14,6 @@ from ..backends.namespace import Array, Namespace
 from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.source import explain
-from . import joining
 from .arguments import axes, axis, is_bool, numpy_keywords, require_tensors
 from .joining import cat
 from .layout import row_major
@@ -35,7 +34,7 @@ def _running(xp: Namespace, accumulate: Any, x: Array, dim: int) -> Array:
 def _delayed(x: Tensor, dim: int) -> Tensor:
     """Each element moves one place along, and a 1 comes in at the start."""
     first = x.narrow(dim, 0, 1)
-    return joining.cat([first.new_ones(first.shape), x.narrow(dim, 0, x.shape[dim] - 1)], dim)
+    return cat([first.new_ones(first.shape), x.narrow(dim, 0, x.shape[dim] - 1)], dim)
 
 
 def _recurrence(factors: Tensor, terms: Tensor, dim: int) -> Tensor:
@@ -45,8 +44,8 @@ def _recurrence(factors: Tensor, terms: Tensor, dim: int) -> Tensor:
         rest = size - reach
         later = factors.narrow(dim, reach, rest)
         carried = terms.narrow(dim, reach, rest) + later * terms.narrow(dim, 0, rest)
-        terms = joining.cat([terms.narrow(dim, 0, reach), carried], dim)
-        factors = joining.cat([factors.narrow(dim, 0, reach), later * factors.narrow(dim, 0, rest)], dim)
+        terms = cat([terms.narrow(dim, 0, reach), carried], dim)
+        factors = cat([factors.narrow(dim, 0, reach), later * factors.narrow(dim, 0, rest)], dim)
         reach *= 2
     return terms
 
@@ -126,6 +125,7 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
     return apply(PROD, input, dims=dims, keepdim=keepdim)
 
 
+@numpy_keywords
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..backends import dtypes
 from ..core.scopes import composite
 from ..core.source import explain
-from .arguments import Dims, axes, axis, numpy_keywords, require_float, require_same_dtype
+from .arguments import Dims, axes, axis, numpy_keywords, refuse_learned, require_float, require_same_dtype
 from .linear_algebra import require_decomposable
 from .singular_values import svdvals
 from .statistics import measurable, vector_norm
@@ -111,6 +111,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         problem = f"needs matrices with rows of one length, not shapes {tuple(x1.shape)} and {tuple(x2.shape)}"
         raise RuntimeError(explain("cdist", problem))
+    refuse_learned("cdist", "p", p)
     if not p >= 0:
         raise RuntimeError(explain("cdist", f"p cannot be negative, but is {p}"))
     if p == 2 and max(x1.shape[-2], x2.shape[-2]) > _COMPUTE_MODES[compute_mode]:

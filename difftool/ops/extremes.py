@@ -32,6 +32,9 @@ class ValuesAndIndices(NamedTuple):
     values: Tensor
     indices: Tensor
 
+    def __repr__(self) -> str:
+        return f"ValuesAndIndices(\nvalues={self.values!r},\nindices={self.indices!r})"
+
 
 def _shares(x: Tensor, out: Tensor, dims: tuple[int, ...], keepdim: bool, nan_wins: bool) -> Tensor:
     """1 / k at each of the k elements that equal the result, and 0 elsewhere."""

@@ -11,7 +11,7 @@ from ..core.in_place import apply_in_place, has_history
 from ..core.op import Op
 from ..core.source import explain
 from ..core.tensor import TensorBase
-from .arguments import axis, representable, require_tensors
+from .arguments import axis, numpy_keywords, representable, require_tensors
 from .indexing import ACCUMULATE, INDEX, PUT, writing
 from .keys import along, locate
 from .requirements import rank, shape_of
@@ -87,6 +87,7 @@ def _elementwise_key(op: str, input: Tensor, dim: int, index: Tensor, part: str 
     return ", ".join(part if each == dim else "#" for each in range(ndim))
 
 
+@numpy_keywords
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each element of `index`, the element at that place along `dim`: out[i, j] = input[i, index[i, j]] for dim 1.
 
@@ -106,6 +107,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise RuntimeError(*error.args) from None
 
 
+@numpy_keywords
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, with broadcasting over the other axes, as `argsort` and `argmax(keepdim=True)` call for."""
     ndim = rank("take_along_dim", input)
@@ -173,6 +175,7 @@ def _scatter_op(reduce: str | None, *operands: Any) -> Op:
     return ops[reduce]
 
 
+@numpy_keywords
 def scatter(
     input: Tensor,
     dim: int,
@@ -191,6 +194,7 @@ def scatter(
     return _scatter(apply, _scatter_op(reduce, input, src), input, dim, index, value if src is None else src)
 
 
+@numpy_keywords
 def scatter_(
     input: Tensor,
     dim: int,
@@ -203,11 +207,13 @@ def scatter_(
     return _scatter(apply_in_place, _scatter_op(reduce, input, src), input, dim, index, value if src is None else src)
 
 
+@numpy_keywords
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`scatter` that adds, so that an element named twice gets both."""
     return _scatter(apply, SCATTER_ADD, input, dim, index, src)
 
 
+@numpy_keywords
 def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return _scatter(apply_in_place, SCATTER_ADD, input, dim, index, src)
 
@@ -221,6 +227,7 @@ def _slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tenso
     return dim, _with_axis(index)
 
 
+@numpy_keywords
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the slices along `dim` that `index` names."""
     dim, index = _slices("index_select", input, dim, index)
@@ -243,20 +250,24 @@ def _write_slices(run: Run, op: Op, input: Tensor, dim: int, index: Tensor, sour
     return _written(run, op, input, source if alpha == 1 else source * alpha, index, along(dim, "+"))
 
 
+@numpy_keywords
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """A copy with `alpha` times slice i of `source` added to slice `index[i]`."""
     return _write_slices(apply, INDEX_ADD, input, dim, index, source, alpha)
 
 
+@numpy_keywords
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     return _write_slices(apply_in_place, INDEX_ADD, input, dim, index, source, alpha)
 
 
+@numpy_keywords
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy with slice i of `source` in place of slice `index[i]`."""
     return _write_slices(apply, INDEX_COPY, input, dim, index, source)
 
 
+@numpy_keywords
 def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return _write_slices(apply_in_place, INDEX_COPY, input, dim, index, source)
 
@@ -277,11 +288,13 @@ def _marked(index: Tensor, size: int) -> Tensor:
     return apply(INDEX_FILL, index.new_zeros(size).bool(), True, index, key="*")
 
 
+@numpy_keywords
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
     """A copy with `value` throughout the slices that `index` names."""
     return _index_fill(apply, input, dim, index, value)
 
 
+@numpy_keywords
 def index_fill_(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
     return _index_fill(apply_in_place, input, dim, index, value)
 

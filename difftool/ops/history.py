@@ -15,6 +15,7 @@ from ..core.op import Op
 from ..core.source import explain
 from ..core.tensor import TensorBase, Version, export, node_of, share, wrap
 from ..core.views import catch_up
+from .arguments import checked
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -26,7 +27,7 @@ DETACH = Op("detach", "x", lambda xp, x: x, kind="view", shown={"out": "x, cut o
 
 def detach(input: Tensor) -> Tensor:
     """The same memory with no history: no gradient flows back through the result."""
-    return apply(DETACH, input)
+    return apply(DETACH, checked("detach", input))
 
 
 class RemovableHandle:

@@ -13,7 +13,7 @@ from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.scopes import composite
 from ..core.source import explain
-from .arguments import Number, is_float, refuse_bool, require_same_dtype, require_tensors
+from .arguments import Number, is_float, refuse_bool, refuse_learned, require_same_dtype, require_tensors
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -128,6 +128,8 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha:
     """`beta * input + alpha * (mat1 @ mat2)`. With a `beta` of 0, even NaN in `input` is ignored."""
     require_tensors("addmm", input, mat1, mat2)
     require_same_dtype("addmm", input, mat1, mat2)
+    refuse_learned("addmm", "alpha", alpha)
+    refuse_learned("addmm", "beta", beta)
     if not is_float(input):
         alpha, beta = int(alpha), int(beta)
     product = mm(mat1, mat2)

@@ -19,7 +19,7 @@ from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.source import explain
 from ..core.tensor import TensorBase
-from .arguments import Operand, as_dtype, representable, require_float, require_tensors
+from .arguments import Operand, as_dtype, as_float, representable, require_float, require_tensors
 from .construction import tensor
 from .creation import (
     LikeOptions,
@@ -303,8 +303,8 @@ def normal(
     if not isinstance(std, TensorBase) and not std >= 0:
         raise RuntimeError(explain("normal", f"std cannot be negative, but is {std}"))
     if size is not None:
-        centre = full(size, float(mean), **{**options, "requires_grad": False})  # type: ignore[arg-type]
-        drawn = normal(centre, float(std), generator=generator)
+        centre = full(size, as_float("normal", "with a size, mean", mean), **{**options, "requires_grad": False})  # type: ignore[arg-type]
+        drawn = normal(centre, as_float("normal", "with a size, std", std), generator=generator)
         return drawn.requires_grad_(options.get("requires_grad", False))
     tensors: list[Any] = [each for each in (mean, std) if isinstance(each, TensorBase)]
     if options or not tensors:
@@ -341,6 +341,7 @@ def multinomial(
 def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Stream | None = None) -> Tensor:
     """Fill this tensor with normal numbers."""
     require_float("normal_", input)
+    mean, std = as_float("normal_", "mean", mean), as_float("normal_", "std", std)
     return input.copy_(normal(full_like(input, mean), std, generator=generator))
 
 
@@ -350,6 +351,15 @@ def uniform_(input: Tensor, from_: float = 0.0, to: float = 1.0, *, generator: S
     if not (from_ <= to and math.isfinite(to - from_)):
         raise RuntimeError(explain("uniform_", f"needs a finite range with from <= to, but got {from_} and {to}"))
     return input.copy_(rand_like(input, generator=generator) * (to - from_) + from_)
+
+
+def random_(
+    input: Tensor, from_: int | None = None, to: int | None = None, *, generator: Stream | None = None
+) -> Tensor:
+    """Fill this tensor with uniform integers from `from_` up to `to`. Given one number, from 0 up to that."""
+    if from_ is None and to is None:
+        raise NotImplementedError(explain("random_", "needs a bound, as in random_(10)"))
+    return input.copy_(randint_like(input, from_, to, generator=generator))
 
 
 def bernoulli_(input: Tensor, p: Operand = 0.5, *, generator: Stream | None = None) -> Tensor:
@@ -365,4 +375,5 @@ class RandomMethods:
     multinomial = multinomial
     normal_ = normal_
     uniform_ = uniform_
+    random_ = random_
     bernoulli_ = bernoulli_

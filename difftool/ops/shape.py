@@ -16,7 +16,7 @@ from ..backends.namespace import Array, Namespace, Shape
 from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.source import explain
-from .arguments import axis, ints, require_tensors
+from .arguments import axis, checked, ints, numpy_keywords, require_tensors
 from .layout import can_view
 from .requirements import distinct_axes, rank, shape_of, spread_ints
 
@@ -222,13 +222,15 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return apply(UNFLATTEN, input, dim=axis("unflatten", dim, ndim), sizes=sizes)
 
 
-def squeeze(input: Tensor, dim: Ints | None = None, *more: int, axis: Ints | None = None) -> Tensor:
+@numpy_keywords
+def squeeze(input: Tensor, dim: Ints | None = None, *more: int) -> Tensor:
     """Drop the axes of size 1: all of them, or those among `dim`."""
-    ndim, dim = rank("squeeze", input), axis if dim is None else dim
+    ndim = rank("squeeze", input)
     dims = range(ndim) if dim is None else ints("squeeze", [dim, *more])
     return apply(SQUEEZE, input, dims=distinct_axes("squeeze", dims, ndim))
 
 
+@numpy_keywords
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert an axis of size 1."""
     return apply(UNSQUEEZE, input, dim=axis("unsqueeze", dim, rank("unsqueeze", input) + 1))
@@ -308,7 +310,7 @@ def expand(input: Tensor, *sizes: Ints, size: Sequence[int] | None = None) -> Te
 
 def broadcast_to(input: Tensor, *sizes: Ints, size: Sequence[int] | None = None) -> Tensor:
     """The same as `Tensor.expand`."""
-    return apply(BROADCAST_TO, input, shape=spread_ints("broadcast_to", sizes, size))
+    return apply(BROADCAST_TO, checked("broadcast_to", input), shape=spread_ints("broadcast_to", sizes, size))
 
 
 def expand_as(input: Tensor, other: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from ..backends.namespace import Array, Namespace
 from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.source import explain
-from .arguments import Dims, as_dtype, axes, numpy_keywords, require_float, require_tensors
+from .arguments import Dims, as_dtype, as_float, axes, numpy_keywords, require_float, require_tensors
 from .reduction import average, count, total, with_dims
 
 if TYPE_CHECKING:
@@ -164,7 +164,6 @@ def std(
 
 def measurable(name: str, input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
     """`input` in the dtype that its norm is to have."""
-    require_tensors(name, input)
     require_float(name, input)
     if dtype is None:
         return input
@@ -187,7 +186,7 @@ def vector_norm(
     dims = axes("norm", dim, x.ndim)
     if (ord < 0 or ord == math.inf) and not count(x.shape, dims):
         raise RuntimeError(explain("norm", f"an empty vector has no norm of order {ord}"))
-    return apply(NORM, x, dims=dims, keepdim=keepdim, p=float(ord))
+    return apply(NORM, x, dims=dims, keepdim=keepdim, p=as_float("norm", "the order", ord))
 
 
 class StatisticsMethods:

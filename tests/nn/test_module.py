@@ -277,3 +277,9 @@ def test_a_copy_has_new_ids_and_the_same_ties(duplicate):
     assert (twin[0].bias.requires_grad, twin[0].bias.label) == (False, "offset")
     nn.init.zeros_(twin[0].weight)
     assert values(twin) != values(model)
+
+
+def test_to_takes_pythons_float_and_names_a_keyword_that_it_lacks():
+    assert nn.Linear(1, 1).to(float).weight.dtype is dt.float64
+    with pytest.raises(TypeError, match=r"Module\.to: .*'memory_format' is not supported"):
+        nn.Linear(1, 1).to(memory_format=dt.channels_last)

@@ -59,3 +59,8 @@ def test_bad_options_change_nothing(options):
     with pytest.raises(ValueError, match="set_printoptions"):
         dt.set_printoptions(**options)
     assert repr(dt.tensor(0.5)) == "tensor(0.5000)"
+
+
+def test_values_and_indices_are_laid_out_as_pytorchs(torch):
+    ours, theirs = (repr(lib.tensor([[2.0, 1.0], [3.0, 4.0]]).sort()) for lib in (dt, torch))
+    assert ours.partition("(")[2] == theirs.partition("(")[2]

@@ -150,3 +150,12 @@ def test_a_draw_has_a_zero_gradient():
 )
 def test_refusals(function):
     both_refuse(function)
+
+
+@pytest.mark.parametrize("dtype", [dt.int64, dt.float32])
+def test_filling_with_integers(dtype):
+    x = dt.empty(200, dtype=dtype)
+    assert x.random_(3) is x and x.dtype is dtype and set(x.tolist()) == {0, 1, 2}
+    assert set(x.random_(-1, 1).tolist()) == {-1, 0}
+    with pytest.raises(NotImplementedError, match="needs a bound"):
+        x.random_()

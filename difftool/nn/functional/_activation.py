@@ -6,6 +6,7 @@ from ...backends.dtypes import dtype
 from ...core.dispatch import apply
 from ...core.in_place import apply_in_place
 from ...core.source import explain
+from ...ops.arguments import as_float, checked
 from ...ops.nn.activation import ELU, GELU, GELU_TANH, LEAKY_RELU, LOGSIGMOID, SILU, SOFTPLUS
 from ...ops.tensor import Tensor
 from ._arguments import warn
@@ -13,17 +14,20 @@ from ._arguments import warn
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
+    checked("relu", input)
     return input.relu_() if inplace else input.relu()
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
-    return (apply_in_place if inplace else apply)(LEAKY_RELU, input, float(negative_slope))
+    return (apply_in_place if inplace else apply)(
+        LEAKY_RELU, input, as_float("leaky_relu", "the slope", negative_slope)
+    )
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    return (apply_in_place if inplace else apply)(ELU, input, float(alpha))
+    return (apply_in_place if inplace else apply)(ELU, input, as_float("elu", "alpha", alpha))
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -42,7 +46,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, a smooth relu. It is `x` itself where `beta * x` is above `threshold`."""
-    return apply(SOFTPLUS, input, float(beta), float(threshold))
+    return apply(SOFTPLUS, input, as_float("softplus", "beta", beta), as_float("softplus", "threshold", threshold))
 
 
 def logsigmoid(input: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from ...backends.dtypes import float16
 from ...backends.namespace import Shape
-from ...core.modes import is_grad_enabled
+from ...core.in_place import has_history
 from ...core.source import explain, user_site
 from ...ops.tensor import Tensor
 
@@ -39,14 +39,25 @@ def require_tensors(name: str, **arguments: object) -> None:
 
 def require_shape(name: str, shape: Shape, **tensors: Tensor | None) -> None:
     for argument, tensor in tensors.items():
-        if tensor is not None and tensor.shape != shape:
+        if tensor is not None and (not isinstance(tensor, Tensor) or tensor.shape != shape):
+            require_tensors(name, **{argument: tensor})
             raise RuntimeError(explain(name, f"{argument} must have shape {shape}, but has {tuple(tensor.shape)}"))
+
+
+def require_stretchable(name: str, shape: Shape, **tensors: Tensor | None) -> None:
+    """Each tensor must broadcast to `shape`."""
+    for argument, tensor in tensors.items():
+        if tensor is not None:
+            require_tensors(name, **{argument: tensor})
+            own = tuple(tensor.shape)
+            if len(own) > len(shape) or any(n not in (1, m) for n, m in zip(reversed(own), reversed(shape))):
+                raise RuntimeError(explain(name, f"{argument} of shape {own} does not stretch to {shape}"))
 
 
 def require_constant(name: str, **tensors: Tensor | None) -> None:
     """Refuse to lose a derivative in silence."""
     for argument, tensor in tensors.items():
-        if tensor is not None and (tensor._tangents or (tensor.requires_grad and is_grad_enabled())):
+        if tensor is not None and has_history(tensor):
             problem = f"it is not differentiable with respect to {argument}"
             raise RuntimeError(explain(name, problem, f"Pass {argument}.detach()."))
 

@@ -9,9 +9,10 @@ import numpy as np
 from ...backends.dtypes import bool_, float16, float32
 from ...core.dispatch import apply
 from ...core.source import explain
+from ...ops.arguments import as_float
 from ...ops.nn.attention import ATTENTION, attention_weights
 from ...ops.tensor import Tensor
-from ._arguments import require_tensors, widened
+from ._arguments import require_stretchable, require_tensors, widened
 from ._dropout import dropout
 
 _NAME = ATTENTION.name
@@ -40,14 +41,14 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         if is_causal:
             raise RuntimeError(explain(_NAME, "attn_mask should not be set when is_causal=True"))
-        attn_mask = _additive(attn_mask, query, scores)
-    if scale is None:
-        scale = 1 / math.sqrt(query.shape[-1] or 1)
+        require_stretchable(_NAME, scores, attn_mask=attn_mask)
+        attn_mask = _additive(attn_mask, query)
+    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else as_float(_NAME, "scale", scale)
     q, k, v, mask = widened(query, key, value, attn_mask)
     if dropout_p > 0:
         out: Tensor = dropout(attention_weights(q, k, mask, is_causal, scale), dropout_p) @ v
     else:
-        out = apply(ATTENTION, q, k, v, mask, is_causal=bool(is_causal), scale=float(scale))
+        out = apply(ATTENTION, q, k, v, mask, is_causal=bool(is_causal), scale=scale)
     return out.type_as(query)
 
 
@@ -74,12 +75,9 @@ def _shape_of_scores(query: Tensor, key: Tensor, value: Tensor) -> tuple[int, ..
     raise RuntimeError(explain(_NAME, problem, "They must be (..., L, E), (..., S, E) and (..., S, V)."))
 
 
-def _additive(mask: Tensor, query: Tensor, scores: tuple[int, ...]) -> Tensor:
-    shape = tuple(mask.shape)
-    if len(shape) > len(scores) or any(n not in (1, m) for n, m in zip(reversed(shape), reversed(scores))):
-        raise RuntimeError(explain(_NAME, f"attn_mask of shape {shape} does not stretch to the scores' {scores}"))
+def _additive(mask: Tensor, query: Tensor) -> Tensor:
     if mask.dtype is bool_:
-        return query.new_full(shape, -math.inf).masked_fill(mask, 0)
+        return query.new_full(mask.shape, -math.inf).masked_fill(mask, 0)
     if mask.dtype not in (float32, query.dtype):
         raise RuntimeError(explain(_NAME, f"attn_mask must be bool or have the query's dtype, not {mask.dtype.name}"))
     return mask if query.dtype is float16 else mask.type_as(query)  # Half floats are widened later.

@@ -6,6 +6,7 @@ from ...backends.dtypes import int64, uint8
 from ...core.dispatch import apply
 from ...core.op import Op
 from ...core.source import explain
+from ...ops.arguments import refuse_learned
 from ...ops.nn.loss import CROSS_ENTROPY, NLL_LOSS, reduced, sample_weights
 from ...ops.tensor import Tensor
 from ._arguments import require_constant, require_shape, require_tensors
@@ -34,6 +35,7 @@ def cross_entropy(
     """
     require_tensors("cross_entropy", input=input, target=target)
     reduction = choose_reduction("cross_entropy", reduction, size_average, reduce)
+    refuse_learned("cross_entropy", "label_smoothing", label_smoothing)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(explain("cross_entropy", f"label_smoothing must be from 0 to 1, but is {label_smoothing}"))
     if input.ndim == 0:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...core.dispatch import apply_several
 from ...core.source import explain
+from ...ops.arguments import refuse_learned
 from ...ops.nn.dropout import DROPOUT
 from ...ops.tensor import Tensor
 from ._arguments import require_tensors, warn
@@ -34,5 +35,6 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 
 
 def check_probability(p: float) -> None:
+    refuse_learned("dropout", "p", p)
     if not 0 <= p <= 1:
         raise ValueError(explain("dropout", f"the probability has to be between 0 and 1, but is {p}"))

@@ -6,10 +6,11 @@ import numpy as np
 
 from ...core.dispatch import apply
 from ...core.source import explain
+from ...ops.arguments import as_float
 from ...ops.nn import loss
 from ...ops.nn.loss import reduced
 from ...ops.tensor import Tensor
-from ._arguments import require_tensors, warn
+from ._arguments import require_stretchable, require_tensors, warn
 
 
 def mse_loss(
@@ -53,9 +54,10 @@ def huber_loss(
 ) -> Tensor:
     """Half the squared error up to `delta`, and a straight line beyond, so that outliers count for less."""
     reduction = choose_reduction("huber_loss", reduction)
+    delta = as_float("huber_loss", "delta", delta)
     if delta <= 0:
         raise RuntimeError(explain("huber_loss", f"delta must be positive, but is {delta}"))
-    losses = apply(loss.HUBER_LOSS, *_paired("huber_loss", input, target, weight), float(delta))
+    losses = apply(loss.HUBER_LOSS, *_paired("huber_loss", input, target, weight), delta)
     return reduced(losses if weight is None else losses * weight, reduction)
 
 
@@ -69,12 +71,11 @@ def smooth_l1_loss(
 ) -> Tensor:
     """The absolute error, with its corner rounded off within `beta` of zero."""
     reduction = choose_reduction("smooth_l1_loss", reduction, size_average, reduce)
+    beta = as_float("smooth_l1_loss", "beta", beta)
     if beta < 0:
         raise RuntimeError(explain("smooth_l1_loss", f"beta cannot be negative, but is {beta}"))
     input, target = _paired("smooth_l1_loss", input, target)
-    return reduced(
-        apply(loss.SMOOTH_L1_LOSS, input, target, float(beta)) if beta else (input - target).abs(), reduction
-    )
+    return reduced(apply(loss.SMOOTH_L1_LOSS, input, target, beta) if beta else (input - target).abs(), reduction)
 
 
 def binary_cross_entropy(
@@ -161,9 +162,11 @@ def outdated_reduction(size_average: bool | None, reduce: bool | None) -> str | 
 def _paired(name: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Input and target in one shape."""
     require_tensors(name, input=input, target=target)
-    if weight is not None and weight.shape != input.shape:
-        problem = f"weight must have the input's shape, {tuple(input.shape)}, but has {tuple(weight.shape)}"
-        raise ValueError(explain(name, problem))
+    if weight is not None:
+        require_tensors(name, weight=weight)
+        if weight.shape != input.shape:
+            problem = f"weight must have the input's shape, {tuple(input.shape)}, but has {tuple(weight.shape)}"
+            raise ValueError(explain(name, problem))
     if input.shape == target.shape:
         return input, target
     shapes = f"the input has shape {tuple(input.shape)} and the target has {tuple(target.shape)}"
@@ -185,11 +188,7 @@ def _require_same_shape(name: str, input: Tensor, target: Tensor, **weights: Ten
     if target.shape != shape:
         problem = f"the target must have the input's shape, {shape}, but has {tuple(target.shape)}"
         raise ValueError(explain(name, problem, "Line them up with squeeze, unsqueeze or reshape."))
-    for argument, weight in weights.items():
-        if weight is not None and (
-            weight.ndim > len(shape) or any(n not in (1, m) for n, m in zip(reversed(weight.shape), reversed(shape)))
-        ):
-            raise RuntimeError(explain(name, f"{argument} of shape {tuple(weight.shape)} does not stretch to {shape}"))
+    require_stretchable(name, shape, **weights)
 
 
 def _are_probabilities(values: Tensor) -> bool:

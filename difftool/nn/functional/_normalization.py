@@ -14,6 +14,7 @@ from ...core.dispatch import apply, apply_several
 from ...core.modes import current, switched
 from ...core.op import Op
 from ...core.source import explain
+from ...ops.arguments import as_float
 from ...ops.nn.normalization import BATCH_NORM, BATCH_NORM_FOLDED, GROUP_NORM, LAYER_NORM
 from ...ops.tensor import Tensor
 from ._arguments import require_constant, require_shape, require_tensors, widened
@@ -39,6 +40,7 @@ def batch_norm(
     shape = input._array.shape
     if len(shape) < 2:
         raise IndexError(explain(name, f"the input must be (batch, channel, ...), but has shape {shape}"))
+    eps, momentum = as_float(name, "eps", eps), as_float(name, "momentum", momentum)
     if eps < 0 or (training and eps == 0):
         raise ValueError(explain(name, f"eps must be positive, but is {eps}"))
     require_shape(name, shape[1:2], running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
@@ -47,7 +49,7 @@ def batch_norm(
         if running_mean is None or running_var is None:
             raise RuntimeError(explain(name, "running_mean and running_var must be defined in evaluation mode"))
         operands = widened(input, weight, bias, running_mean, running_var)
-        return apply(BATCH_NORM_FOLDED, *operands, eps=float(eps)).type_as(input)
+        return apply(BATCH_NORM_FOLDED, *operands, eps=eps).type_as(input)
 
     count = shape[0] * math.prod(shape[2:])
     if count == 1:
@@ -60,7 +62,7 @@ def batch_norm(
         if running is not None and running.dtype not in (input.dtype, operands[0].dtype):
             problem = f"the input is {input.dtype.name}, but the running statistics are {running.dtype.name}"
             raise RuntimeError(explain(name, problem, "Convert one, with .float(), .double() or .to(dtype)."))
-    out, mean, var = apply_several(BATCH_NORM, *operands, eps=float(eps))
+    out, mean, var = apply_several(BATCH_NORM, *operands, eps=eps)
     # A checkpoint's second run is the same batch again, and must not count twice.
     if running_mean is not None and running_var is not None and count and not current.mode.replaying:
         with switched(grad=False, levels=()):
@@ -85,7 +87,7 @@ def layer_norm(
     """
     shape = _last_axes("layer_norm", input, normalized_shape)
     require_shape("layer_norm", shape, weight=weight, bias=bias)
-    return _normalized(LAYER_NORM, input, weight, bias, axes=len(shape), eps=float(eps))
+    return _normalized(LAYER_NORM, input, weight, bias, eps, axes=len(shape))
 
 
 def group_norm(
@@ -100,7 +102,7 @@ def group_norm(
     if input.numel() == num_groups and shape[0] == 1:
         raise ValueError(explain("group_norm", f"expected more than 1 value per group, but got shape {shape}"))
     require_shape("group_norm", shape[1:2], weight=weight, bias=bias)
-    return _normalized(GROUP_NORM, input, weight, bias, groups=operator.index(num_groups), eps=float(eps))
+    return _normalized(GROUP_NORM, input, weight, bias, eps, groups=operator.index(num_groups))
 
 
 def rms_norm(
@@ -130,7 +132,7 @@ def normalize(
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A length below `eps` counts as `eps`."""
     require_tensors("cosine_similarity", x1=x1, x2=x2)
-    if eps < 0:
+    if (eps := as_float("cosine_similarity", "eps", eps)) < 0:
         raise RuntimeError(explain("cosine_similarity", f"eps cannot be negative, but is {eps}"))
     common = x1.detach() + x2.detach() if x1.shape != x2.shape or x1.dtype is not x2.dtype else x1
 
@@ -154,5 +156,8 @@ def _last_axes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Sha
     return shape
 
 
-def _normalized(op: Op, input: Tensor, weight: Tensor | None, bias: Tensor | None, **options: Any) -> Tensor:
-    return apply_several(op, *widened(input, weight, bias), **options)[0].type_as(input)
+def _normalized(
+    op: Op, input: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, **options: Any
+) -> Tensor:
+    eps = as_float(op.name, "eps", eps)
+    return apply_several(op, *widened(input, weight, bias), eps=eps, **options)[0].type_as(input)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ...backends.dtypes import int64
 from ...core.dispatch import apply
 from ...core.source import explain
+from ...ops.arguments import as_float
 from ...ops.nn.padding import PAD
 from ...ops.tensor import Tensor
 from ._arguments import require_tensors
@@ -32,7 +33,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if mode == "constant":
         if any(n + min(b, 0) + min(a, 0) < 0 for n, b, a in zip(shape, before, after)):
             raise RuntimeError(explain("pad", f"the widths {tuple(widths)} crop more than there is in shape {shape}"))
-        fill = 0 if value is None else value if isinstance(value, int) else float(value)
+        fill = 0 if value is None else value if isinstance(value, int) else as_float("pad", "value", value)
         return apply(PAD, input, before=before, after=after, value=fill)
 
     if mode not in ("reflect", "replicate", "circular"):
