@@ -160,6 +160,10 @@ NAMES = {
         fuse_linear_bn_weights get_total_norm parameters_to_vector parametrize remove_spectral_norm remove_weight_norm
         rnn skip_init spectral_norm vector_to_parameters weight_norm
     """,
+    "nn.utils.rnn": """
+        PackedSequence invert_permutation pack_padded_sequence pack_sequence pad_packed_sequence unpack_sequence
+        unpad_sequence
+    """,
     "optim": """
         ASGD Adadelta Adafactor Adamax LBFGS Muon NAdam RAdam Rprop SparseAdam swa_utils
         swap_in_optimizer_params_and_state

@@ -39,7 +39,13 @@ from ._layers.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNor
 from ._layers.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from ._layers.recurrent import GRU, LSTM, RNN
 from ._layers.resampling import Upsample
-from ._layers.transformer import TransformerEncoder, TransformerEncoderLayer
+from ._layers.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from ._linear import Flatten, Identity, Linear, Unflatten
 from ._module import Module
 from ._parameter import Parameter
@@ -101,6 +107,9 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Unflatten",

@@ -81,6 +81,7 @@ _TAP = Op(
     several=True,
     register=False,
 )
+_TAP.trusted = False  # A hook may keep the gradients that it sees.
 
 
 class _Taps:
@@ -138,6 +139,3 @@ def _tap(values: tuple[Any, ...], function: Callable[[tuple[Any, ...]], tuple[An
 
     tapped = dict(zip(positions, apply_several(_TAP, *[values[each] for each in positions], listener=listener)))
     return tuple(tapped.get(position, value) for position, value in enumerate(values))
-
-
-_TAP.trusted = False  # A hook may keep the gradients that it sees.

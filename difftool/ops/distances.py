@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..backends import dtypes
+from ..core.dispatch import apply
 from ..core.scopes import composite
 from ..core.source import explain
 from .arguments import Dims, axes, axis, numpy_keywords, refuse_learned, require_float, require_same_dtype
 from .linear_algebra import require_decomposable
-from .singular_values import svdvals
+from .singular_values import SVDVALS
 from .statistics import measurable, vector_norm
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def matrix_norm(x: Tensor, ord: float | str, dim: Sequence[int], keepdim: bool) 
     matrices = x.movedim(tuple(axis("norm", each, x.ndim) for each in dim), (-2, -1))
     if ord in ("nuc", 2, -2):
         require_decomposable("norm", x)
-        sizes = svdvals(matrices)
+        sizes = apply(SVDVALS, matrices)
     else:
         sizes = vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
     if isinstance(ord, str) or (ord > 0 and not sizes.shape[-1]):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..backends import dtypes
 from ..backends.namespace import Array, Namespace
-from ..core.dispatch import apply, apply_several
+from ..core.dispatch import apply_several
 from ..core.op import Op
 from .creation import eye
 
@@ -87,7 +87,3 @@ SVDVALS = Op(
     promotion="same_float",
     shown={"out": "s, where x = u @ diag(s) @ vᵀ", "x": "u @ diag(grad) @ vᵀ"},
 )
-
-
-def svdvals(x: Tensor) -> Tensor:
-    return apply(SVDVALS, x)

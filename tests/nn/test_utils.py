@@ -4,6 +4,7 @@ import pytest
 
 import difftool as dt
 from difftool import nn
+from tests.ops.differential import both_refuse, both_run, draw
 
 
 def with_gradients(lib, first=(3.0, -4.0)):
@@ -43,3 +44,20 @@ def test_parameters_go_to_a_vector_and_back():
     assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == [1, 2, 3]
     with pytest.raises(RuntimeError, match="3 elements"):
         nn.utils.vector_to_parameters(dt.zeros(2), layer.parameters())
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_first": True, "padding_value": -1.5}, {"padding_side": "left"}])
+@pytest.mark.parametrize(("dtype", "features"), [("int64", ()), ("bool", ()), ("float32", (2, 3))])
+def test_padded_sequences_are_pytorchs(options, dtype, features):
+    sequences = [draw((2, *features), dtype), draw((4, *features), dtype), draw((0, *features), "float64")]
+    both_run(lambda T, *each: T.nn.utils.rnn.pad_sequence(each, **options), *sequences)
+
+
+@pytest.mark.parametrize(("shapes", "side"), [([], "right"), ([(2, 3), (2, 4)], "right"), ([(2,)], "middle")])
+def test_sequences_that_cannot_be_padded(shapes, side):
+    both_refuse(lambda T, *each: T.nn.utils.rnn.pad_sequence(each, padding_side=side), *map(draw, shapes))
+
+
+def test_packed_sequences_are_said_to_be_absent():
+    with pytest.raises(AttributeError, match="PyTorch has it"):
+        _ = nn.utils.rnn.pack_padded_sequence

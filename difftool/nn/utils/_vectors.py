@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ..core.source import explain
-from ..ops.joining import cat
-from ..ops.tensor import Tensor
+from ...core.source import explain
+from ...ops.joining import cat
+from ...ops.tensor import Tensor
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:

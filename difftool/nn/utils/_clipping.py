@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 
-from ..core.modes import no_grad
-from ..core.source import explain
-from ..ops.creation import tensor
-from ..ops.joining import stack
-from ..ops.statistics import vector_norm
-from ..ops.tensor import Tensor
+from ...core.modes import no_grad
+from ...core.source import explain
+from ...ops.creation import tensor
+from ...ops.joining import stack
+from ...ops.statistics import vector_norm
+from ...ops.tensor import Tensor
 
 
 @no_grad()
