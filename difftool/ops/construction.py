@@ -159,7 +159,7 @@ def _shared(array: Array, device: DeviceLike) -> Tensor:
 
 
 def legacy(dtype: dtypes.dtype, args: Sequence[Any], device: DeviceLike | None = None) -> Tensor:
-    """What the old constructors do: ints and a `Size` are a shape, and anything else is data."""
+    """What the old constructors do: ints and a `Size` are a shape, and anything else is as for `as_tensor`."""
     from .tensor import Size  # That module imports this one.
 
     if all(isinstance(each, numbers.Integral | Size) for each in args):
@@ -172,7 +172,7 @@ def legacy(dtype: dtypes.dtype, args: Sequence[Any], device: DeviceLike | None =
         raise TypeError(explain("Tensor", problem, "difftool.tensor(...) also takes a single number."))
     data: Any = args[0]
     if not isinstance(data, TensorBase):
-        return tensor(data, dtype=dtype, device=device)
+        return as_tensor(data, dtype, device)
     source: Any = data
     if source.dtype is not dtype:
         raise TypeError(explain("Tensor", f"expected a tensor of {dtype}, not {source.dtype}", "Use .to(dtype)."))

@@ -166,3 +166,14 @@ def test_a_tensor_in_a_list_counts_as_one_number(make):
     for size in (0, 2):
         with pytest.raises(ValueError, match="use stack or cat"):
             getattr(dt, make)([dt.ones(size), dt.ones(size)])
+
+
+@pytest.mark.parametrize(("make", "dtype"), [("Tensor", "f4"), ("Tensor", "f8"), ("LongTensor", "i8")])
+def test_the_old_constructors_share_an_array_of_their_own_dtype(make, dtype):
+    def after_a_write(T):
+        array = np.ones(3, dtype)
+        made = getattr(T, make)(array)
+        array += 1
+        return made
+
+    both_run(after_a_write)
