@@ -101,13 +101,17 @@ def _output(subscripts: str | None, terms: Sequence[_Term]) -> list[str]:
 def _product(a: _Term, b: _Term, wanted: Sequence[str], sizes: dict[str, int]) -> _Term:
     """Multiply two terms, and sum over the names that are not wanted any more."""
     a, b = a.keeping([*wanted, *b.names]), b.keeping([*wanted, *a.names])
-    batch = [name for name in a.names if name in b.names and name in wanted]
-    inner = [name for name in a.names if name in b.names and name not in wanted]
-    rows = [name for name in a.names if name not in b.names]
-    columns = [name for name in b.names if name not in a.names]
-    names = [*batch, *rows, *columns]
+    # The result follows the order of `wanted` as far as it can, so that it is contiguous where PyTorch's is.
+    kept = [name for name in dict.fromkeys(wanted) if name in a.names or name in b.names]
+    inner = [name for name in a.names if name not in kept]
     if not inner:
-        return _Term(a.arranged(*zip(names)) * b.arranged(*zip(names)), names)
+        return _Term(a.arranged(*zip(kept)) * b.arranged(*zip(kept)), kept)
+    batch = [name for name in kept if name in a.names and name in b.names]
+    rows = [name for name in kept if name not in b.names]
+    columns = [name for name in kept if name not in a.names]
+    if rows and columns and kept.index(columns[-1]) < kept.index(rows[0]):
+        a, b, rows, columns = b, a, columns, rows
+    names = [*batch, *rows, *columns]
     product = a.arranged(*zip(batch), rows, inner) @ b.arranged(*zip(batch), inner, columns)
     shape = tuple(sizes[name] for name in names)
     return _Term(product if product.shape == shape else product.reshape(shape), names)

@@ -168,3 +168,14 @@ def test_linalg_norm(ord):
     dims = [None, 0, (-1,), (0, 1), (-1, 0), (0, 0)]
     for shape, dim, keepdim in itertools.product([(4,), (3, 4), (4, 2, 3)], dims, [False, True]):
         agree(lambda T, x: T.linalg.norm(x, ord, dim, keepdim), draw(shape), order=2)  # noqa: B023
+
+
+@pytest.mark.parametrize("inputs", ["ij,kj", "bij,bjk", "kib,jb", "bi,bk", "ikj,jl"])
+def test_einsum_is_contiguous_where_pytorchs_is(torch, inputs):
+    sizes = dict(zip("bijkl", range(2, 7)))
+    shapes = [[sizes[name] for name in term] for term in inputs.split(",")]
+    for order in itertools.permutations(sorted(set(inputs) - {",", "j"})):
+        equation = f"{inputs}->{''.join(order)}"
+        both_run(lambda T, *operands, equation=equation: T.einsum(equation, *operands), *map(draw, shapes))
+        ours, theirs = (lib.einsum(equation, *map(lib.ones, shapes)).is_contiguous() for lib in (dt, torch))
+        assert ours == theirs, equation
