@@ -22,12 +22,12 @@ def public_names(module=dt):
                 yield from public_names(value)
         elif inspect.isclass(value) and value is not dt.autograd.graph.Node:  # That one is only for `isinstance`.
             inherited = [base for base in (dt.Tensor, dt.nn.Module, dt.optim.Optimizer) if base in value.__mro__[1:]]
-            ours = [cls for cls in value.__mro__ if cls.__module__.startswith("difftool") and cls is not LACKING]
+            ours = [cls for cls in value.__mro__ if cls.__module__.startswith("difftool") and cls not in LACKING]
             members = {member for cls in ours for member in vars(cls) if member[0] != "_"}
             yield from (f"{path}.{each}" for each in sorted(members) if not any(hasattr(b, each) for b in inherited))
 
 
-LACKING = dt._lacking.LackingMethods
+LACKING = dt._lacking.LackingMethods, dt.nn._absent.LackingMethods
 
 
 def test_the_list_is_what_the_package_offers():
