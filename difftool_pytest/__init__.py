@@ -54,8 +54,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
 
 def missing_packages() -> str | None:
     """What to install before notebooks can be checked, if anything."""
-    missing = [name for name in ("pytest", "nbval", "ipykernel") if importlib.util.find_spec(name) is None]
-    return f"checking notebooks needs {', '.join(missing)}: pip install 'difftool[check]'" if missing else None
+    missing = [name for name in ("pytest", "nbval", "nbformat", "ipykernel") if importlib.util.find_spec(name) is None]
+    return f"checking notebooks needs the `check` extra: pip install {' '.join(missing)}" if missing else None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -5,6 +5,7 @@ because the notebook should find its kernel as bare as ever.
 """
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -33,6 +34,8 @@ def install(shell: Any) -> None:
         return data, metadata
 
     shell.display_formatter.format = format_with_data
+    # `exit()` would end the kernel a moment later, and whatever ran then would get the blame.
+    shell.ask_exit = lambda: shell.keepkernel_on_exit or os._exit(0)
 
 
 def _boxed_widgets(box: Any) -> Iterator[dict[str, Any]]:

@@ -14,6 +14,7 @@ from difftool.check.text import Rules
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _RASTER = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _TEXTUAL = ("text/plain", "text/markdown", "text/latex", "text/html", "image/svg+xml")
+_OTHER_PLOTS = ("application/vnd.plotly", "application/vnd.vega")
 _STILL_CAPTION = 'class="dt-still"'
 _MOST_DIFFERENCES = 50  # For each output: past this, more would tell nothing.
 
@@ -136,10 +137,14 @@ def _compare_display(old: Output, new: Output, rules: Rules, result: Comparison,
             result.uncompared.append("a widget is stored without its data, or with data of another version")
         else:
             report(widget_data.differences(before, after, rules))
+    elif old["data"].keys().isdisjoint(new["data"]):
+        report([f"showed {', '.join(old['data'])}, now {', '.join(new['data'])}"])
     elif not (beside_data and is_picture(old) and is_picture(new)):
         report(_bundle_differences(old["data"], new["data"], rules))
         if any(_base64(old, mime) != _base64(new, mime) for mime in _RASTER):
             result.uncompared.append("a picture has other bytes, and no data to tell whether that matters")
+        if any(mime.startswith(_OTHER_PLOTS) and old["data"].get(mime) != form for mime, form in new["data"].items()):
+            result.uncompared.append("a Plotly or Vega chart has changed, and only matplotlib's data can be read")
     _compare_inside(old, new, rules, result)
 
 

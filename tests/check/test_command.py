@@ -239,3 +239,17 @@ def test_real_widgets_are_compared_by_their_graph_alone_and_in_a_box(check):
     assert "gradient of w: was 3.0, now 3.1" in found[2]
     assert "gradient of w: was 3.0, now 3.1" in found[3]
     assert "gradient of a: was 3.0, now 3.1" in found[4]
+
+
+def test_the_cell_that_calls_exit_is_the_one_that_fails(check):
+    code, said = check(write("a.ipynb", "exit(keep_kernel=True)", "exit()", "1"), "--junit-xml", "report.xml")
+    assert (code, list(failures())) == (1, [2])
+    assert "cell 3: not run: the kernel was lost in cell 2" in said
+
+
+def test_missing_packages_are_named_in_a_command_that_works(check, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nbval", None)
+    assert check(write("a.ipynb", "1")) == (
+        2,
+        "difftool check: checking notebooks needs the `check` extra: pip install nbval\n",
+    )

@@ -171,3 +171,15 @@ def test_another_picture_without_data_is_reported_as_not_compared():
     old, new = ([display({"image/png": picture})] for picture in ("AAAA\n", "BBBB"))
     assert compare(old, new, RULES).uncompared
     assert differences(old, [display({"image/png": "AAAA"})]) == []
+
+
+def test_outputs_with_no_form_in_common_differ():
+    old, new = display({"text/html": "<b>one</b>"}), display({"text/markdown": "two"})
+    assert differences([old], [new]) == ["showed text/html, now text/markdown"]
+
+
+@pytest.mark.parametrize("mime", ["application/vnd.plotly.v1+json", "application/vnd.vegalite.v5+json"])
+def test_a_changed_chart_of_another_library_does_not_pass_in_silence(mime):
+    old, new = (display({mime: {"y": y}, "text/html": "<div></div>"}) for y in ([1, 2], [2, 1]))
+    assert differences([old], [old]) == []
+    assert "chart has changed" in compare([old], [new], RULES).uncompared[0]
