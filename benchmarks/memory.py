@@ -1,4 +1,4 @@
-"""Peak resident memory of a training step beside PyTorch's, and whether a long loop stays flat. Linux only.
+"""A training step's peak resident memory beside PyTorch's, a long loop's drift, and `why_alive`'s time. Linux only.
 
     python benchmarks/memory.py [--steps 100000]
 
@@ -111,6 +111,23 @@ def measure_drift(steps):
     return marks
 
 
+def measure_why_alive(steps):
+    import difftool as dt
+
+    model = dt.nn.Sequential(dt.nn.Linear(64, 128), dt.nn.Tanh(), dt.nn.Linear(128, 10))
+    x, labels, total = dt.randn(128, 64), dt.randint(10, (128,)), 0
+    for _ in range(steps):
+        loss = dt.nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        total += loss
+    start = time.perf_counter()
+    holder = dt.memory.why_alive()[0]  # The first call, with its imports: the one that a user waits for.
+    return time.perf_counter() - start, holder.name, holder.nodes
+
+
+MEASURES = {"peak": measure_peak, "drift": measure_drift, "why_alive": measure_why_alive}
+
+
 def in_new_process(*call):
     done = subprocess.run([sys.executable, __file__, "--call", json.dumps(call)], stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
@@ -122,8 +139,12 @@ def main():
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.call:
-        print(json.dumps({"peak": measure_peak, "drift": measure_drift}[args.call[0]](*args.call[1:])))
+        print(json.dumps(MEASURES[args.call[0]](*args.call[1:])))
         return
+    seconds, holder, nodes = in_new_process("why_alive", 3000)
+    print(
+        f"why_alive after 3,000 steps of `total += loss`: {seconds:.2f} s; `{holder}` holds {nodes:,} nodes", flush=True
+    )
     for name in MODELS:
         theirs, _ = in_new_process("peak", "torch", name, "none")
         plain, plain_time = in_new_process("peak", "difftool", name, "none")
