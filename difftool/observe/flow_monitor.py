@@ -36,6 +36,7 @@ class FlowMonitor(Observer):
         self._module = weakref.ref(module, lambda _: self.stop())
         self._lock = threading.RLock()  # Replicas run backward on several threads.
         self._parameters: dict[int, tuple[str, weakref.ref[Any]]] = {}  # By parameter id, which forks share.
+        self._frozen: set[int] = set()
         self._probe = _ActivationProbe()
         self._before: tuple[FlowStep, dict[str, Any]] | None = None
         self._index(module)
@@ -56,6 +57,7 @@ class FlowMonitor(Observer):
             for path, parameter in module.named_parameters()
             if parameter.requires_grad
         }
+        self._frozen = {parameter.id for parameter in module.parameters() if not parameter.requires_grad}
         self.layers = list(dict.fromkeys(layer for layer, _ in self._parameters.values()))
         self._probe.paths = {id(part): (path, weakref.ref(part)) for path, part in module.named_modules()}
         self._probe.layers = set(self.layers)
@@ -72,9 +74,12 @@ class FlowMonitor(Observer):
             return
         with self._lock:
             detailed = self.history.wants_detail(self.steps_seen)
-            if detailed:
-                self._index(module)  # Layers may have been added or frozen.
-            reached = [node for node in walk.results if isinstance(node, Leaf) and node.key in self._parameters]
+            leaves = [node for node in walk.results if isinstance(node, Leaf)]
+            keys = {node.key for node in leaves}
+            # Layers may have been added, replaced, frozen or thawed.
+            if detailed or keys.isdisjoint(self._parameters) or not keys.isdisjoint(self._frozen):
+                self._index(module)
+            reached = [node for node in leaves if node.key in self._parameters]
             if not reached:
                 return
             if self.history.wants(self.steps_seen):

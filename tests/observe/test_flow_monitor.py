@@ -109,3 +109,21 @@ def test_it_keeps_no_model_alive_and_stops_with_it():
     finally:
         gc.enable()
     assert (len(observers), len(backward_observers)) == before
+
+
+@pytest.mark.parametrize("change", ["thaw", "swap", "replace"])
+def test_a_layer_that_starts_to_train_is_measured_at_once(change):
+    model, x = make_model()
+    model[0].requires_grad_(False)
+    with FlowMonitor(model, 400) as monitor:
+        for step in range(23):
+            if step == 21 and change == "replace":
+                model[2] = nn.Linear(6, 2)
+            elif step == 21:
+                model[0].requires_grad_(True)
+                model[2].requires_grad_(change == "thaw")
+            model.zero_grad()
+            model(x).sum().backward()
+    layer = 2 if change == "replace" else 0
+    assert len(monitor.history.steps) == 23
+    assert monitor.history.steps[21].norms[str(layer)] == pytest.approx(norm(p.grad for p in model[layer].parameters()))
