@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -21,12 +22,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="difftool", description="Autodiff that you can watch.")
     parser.add_argument("--version", action="version", version=f"difftool {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, (module, summary) in _COMMANDS.items():
-        subparser = commands.add_parser(name, help=summary, description=summary)
-        if arguments[:1] == [name]:
-            command = importlib.import_module(module)
-            command.add_arguments(subparser)
-    args = parser.parse_args(arguments)
+    subparsers = {name: commands.add_parser(name, help=text, description=text) for name, (_, text) in _COMMANDS.items()}
+    if not arguments or arguments[0] not in _COMMANDS:
+        parser.parse_args(arguments[:1])  # It prints the help, the version or what is wrong, and exits.
+    name, *rest = arguments
+    command, subparser = importlib.import_module(_COMMANDS[name][0]), subparsers[name]
+    command.add_arguments(subparser)
+    # Options may stand between paths, which argparse cannot combine with lab's "the rest goes to JupyterLab".
+    args = subparser.parse_args(rest) if name == "lab" else subparser.parse_intermixed_args(rest)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack "µs", or the letters of a path.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = command.run(args)
     except KeyboardInterrupt:

@@ -1,5 +1,7 @@
+import io
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,3 +50,18 @@ dt.nn.Linear(64, 64)(dt.ones(64, 64)).relu().sum().backward()
 print(*sorted({"numba", "scipy", "matplotlib", "IPython", "torch", "cupy", "mpi4py"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+def test_options_may_stand_between_paths_and_any_encoding_prints(tmp_path, monkeypatch):
+    report, plot = str(Path(__file__).with_name("formats") / "bench_v1.json"), tmp_path / "é.svg"
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["bench", "compare", report, "--plot", str(plot), report]) == 0
+    assert plot.exists() and b"\\xe9.svg" in sys.stdout.buffer.getvalue()
+    assert main(["bench", "compare", report, report, "-o", str(tmp_path / "unused.json")]) == 2
+
+
+@pytest.mark.parametrize("arguments", [[], ["lap"], ["--"], ["--", "info"], ["--quiet", "info"], ["info", "more"]])
+def test_a_wrong_command_is_refused(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert "usage: difftool" in capsys.readouterr().err

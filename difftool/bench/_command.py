@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
 def _compare(args: argparse.Namespace) -> None:
     if len(args.names) != 3:
         raise ValueError("compare takes two files: difftool bench compare A.json B.json")
+    if args.output:
+        raise ValueError("compare saves no JSON, so it takes no --output. --plot names the picture.")
     before, after = map(Path, args.names[1:])
     comparison = compare(before, after)
     print(comparison)
@@ -72,9 +74,11 @@ def _measure(args: argparse.Namespace) -> None:
             seconds=args.seconds,
             progress=lambda share: bar.update(share - bar.n),
         )
-    print(report)
     output = args.output or Path(f"bench-{datetime.now():%Y%m%d-%H%M%S}.json")
-    report.save(output)
+    try:
+        report.save(output)
+    finally:  # Neither a full disk nor a closed pipe may lose what took minutes to measure.
+        print(report)
     print(f"Saved {output}")
     if args.plot:
         report.save_plot(args.plot)

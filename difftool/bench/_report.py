@@ -12,16 +12,17 @@ from typing import Any
 
 from .._files import write_atomically
 from .._version import __version__
+from .._wording import amount
 from ..backends.cpu.threads import get_num_threads
-from ..memory._wording import amount
 from ._display import Plotted, duration, table
 from ._timings import PHASES, Samples, Timings
 
 _FORMAT, _VERSION = "difftool-bench", 1
 _LARGEST_FILE = 64 * 1024**2
+_KINDS = {float: "times in seconds", int: "a whole number, 0 or more", str: "text", list: "a list", dict: "an object"}
 
 
-def describe_hardware() -> dict[str, Any]:
+def _hardware() -> dict[str, Any]:
     processor = platform.processor() or platform.machine()
     if (info := Path("/proc/cpuinfo")).is_file():
         names = (line.partition(":")[2].strip() for line in info.read_text().splitlines() if "model name" in line)
@@ -50,7 +51,7 @@ class Report(Plotted):
 
     timings: list[Timings]
     settings: dict[str, Any] = field(default_factory=dict)
-    hardware: dict[str, Any] = field(default_factory=describe_hardware)
+    hardware: dict[str, Any] = field(default_factory=_hardware)
     versions: dict[str, str] = field(default_factory=_versions)
     date: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
@@ -100,31 +101,46 @@ def load(path: str | os.PathLike[str]) -> Report:
         raise ValueError(f"{name} is not a benchmark report: it is not JSON ({error})") from None
     if not isinstance(data, dict) or data.get("format") != _FORMAT:
         raise ValueError(f"{name} is not a benchmark report. Make one with `difftool bench`.")
-    if data.get("version") != _VERSION:
-        raise ValueError(f"{name} has format version {data.get('version')!r}, and this difftool reads {_VERSION}")
     try:
-        about = [_checked(data[key], dict) for key in ("settings", "hardware", "versions")]
-        timings = [_read_timings(each) for each in _checked(data["timings"], list)]
-        return Report(timings, about[0], about[1], about[2], _checked(data["date"], str))
-    except KeyError as error:
-        raise ValueError(f"{name} is damaged: {error} is missing") from None
-    except (TypeError, OverflowError) as error:
+        if (version := _field(data, "version", int)) > _VERSION:
+            raise ValueError(
+                f"{name} was saved by a newer difftool: it has format version {version}, and this one reads up to "
+                f"{_VERSION}. Upgrade difftool."
+            )
+        settings, hardware, versions = (_field(data, key, dict) for key in ("settings", "hardware", "versions"))
+        timings = [_read_timings(each) for each in _field(data, "timings", list)]
+        return Report(timings, settings, hardware, versions, _field(data, "date", str))
+    except _DamageError as error:
         raise ValueError(f"{name} is damaged: {error}") from None
 
 
+class _DamageError(Exception):
+    pass
+
+
 def _read_timings(data: Any) -> Timings:
-    timings = Timings(_checked(data["name"], str), _checked(data["variant"], str))
-    timings.compile_seconds = _checked(data["compile_seconds"], int | float | None)
-    timings.peak_bytes = _checked(data["peak_bytes"], int | None)
-    for phase, samples in _checked(data["phases"], dict).items():
-        seconds = [float(_checked(each, int | float)) for each in _checked(samples, list)]
-        if phase not in PHASES or not all(0 <= each < math.inf for each in seconds):
-            raise TypeError(f"{phase!r} of {timings.name!r} is not a phase with times in seconds")
-        setattr(timings, phase, Samples(seconds))
+    if type(data) is not dict:
+        raise _DamageError(f"each of 'timings' should be an object, but found {type(data).__name__}")
+    timings = Timings(_field(data, "name", str), _field(data, "variant", str))
+    timings.compile_seconds = _field(data, "compile_seconds", float, optional=True)
+    timings.peak_bytes = _field(data, "peak_bytes", int, optional=True)
+    phases = _field(data, "phases", dict)
+    for phase in phases:
+        if phase not in PHASES:
+            raise _DamageError(f"{timings.name!r} has the phase {phase!r}, which is none of {', '.join(PHASES)}")
+        where = f"{phase!r} of {timings.name!r}"
+        setattr(timings, phase, Samples([_checked(each, float, where) for each in _field(phases, phase, list)]))
     return timings
 
 
-def _checked(value: Any, kind: Any) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"expected {getattr(kind, '__name__', kind)}, but found {type(value).__name__}")
-    return value
+def _field(data: dict[str, Any], key: str, kind: type, optional: bool = False) -> Any:
+    if key not in data:
+        raise _DamageError(f"{key!r} is missing")
+    return None if optional and data[key] is None else _checked(data[key], kind, repr(key))
+
+
+def _checked(value: Any, kind: type, where: str) -> Any:
+    fits = type(value) is kind or (kind is float and type(value) is int)
+    if not fits or (kind in (int, float) and not 0 <= value < 2**63):
+        raise _DamageError(f"{where} should hold {_KINDS[kind]}, but found {type(value).__name__} {value!r:.40}")
+    return float(value) if kind is float else value

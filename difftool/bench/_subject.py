@@ -13,8 +13,9 @@ from ..core.node import next_id
 from ..core.observer import Observer
 from ..core.op import Op
 from ..core.source import explain
+from ..core.tensor import share
 from ..nn import Module
-from ..observe.running import stand_in, state_restored, tensors_in
+from ..observe.isolation import replace_tensors, result_tensors, stand_in, state_restored
 from ._trial import Trial
 
 
@@ -42,7 +43,56 @@ class _ModuleFinder(Observer):
                 buffer._backend.xp.assign(buffer._array, values)
 
 
-def name_of(subject: Any) -> str:
+class _TrainingGuard(Observer):
+    """Stops a function that is a whole training step, before it has changed a gradient or a parameter."""
+
+    follows_ops = False
+
+    def __init__(self, caller: str) -> None:
+        self._caller, self._mode = caller, current.mode
+
+    def depositing(self, node: Any, tensor: Any, grad: Any) -> None:
+        self._refuse("calls backward")
+
+    def optimizer_stepping(self, optimizer: Any) -> None:
+        self._refuse("steps an optimizer")
+
+    def _refuse(self, deed: str) -> None:
+        if current.mode is self._mode:
+            remedy = "Give only the forward pass, and return the loss: its backward pass is then timed apart."
+            raise RuntimeError(explain(self._caller, f"the code to be timed {deed} itself", remedy))
+
+
+class _Call:
+    """`subject` on copies of the inputs."""
+
+    def __init__(self, subject: Callable[..., Any], inputs: Sequence[Any]) -> None:
+        self.tensors: list[Any] = []
+        self.subject, self.inputs = subject, replace_tensors(tuple(inputs), self._copy)
+        self.overwrites = False
+
+    def _copy(self, tensor: Any) -> Any:
+        self.tensors.append(stand_in(tensor))
+        return self.tensors[-1]
+
+    def __call__(self) -> Any:
+        return self.subject(*(replace_tensors(self.inputs, difftool.clone) if self.overwrites else self.inputs))
+
+    def first(self) -> Any:
+        """Also finds out whether it works in place. Every call then needs clones, and their time counts."""
+        versions = []
+
+        def clone(tensor: Any) -> Any:
+            twin = tensor.clone()
+            versions.append(share(twin))
+            return twin
+
+        result = self.subject(*replace_tensors(self.inputs, clone))
+        self.overwrites = any(version.count for version in versions)
+        return result
+
+
+def _name_of(subject: Any) -> str:
     name = getattr(subject, "__name__", type(subject).__name__)
     return "function" if name == "<lambda>" else str(name)
 
@@ -55,17 +105,17 @@ def trial_of(caller: str, subject: Callable[..., Any], inputs: Sequence[Any]) ->
         raise TypeError(explain(caller, f"expected a function or a module, not {type(subject).__name__}", remedy))
     if type(subject).__module__.startswith("torch.") or any(type(x).__module__ == "torch" for x in inputs):
         raise TypeError(explain(caller, "expected difftool's modules and tensors, but these are PyTorch's"))
-    given, first_id, compiled = stand_in(tuple(inputs), {}), next_id(), compile_clock.seconds
+    call, first_id, compiled = _Call(subject, inputs), next_id(), compile_clock.seconds
     with ExitStack() as stack:
         modules = {id(part): part for part in subject.modules()} if isinstance(subject, Module) else {}
         for part in modules.values():
             stack.enter_context(state_restored(part))
-        with _ModuleFinder() as finder, enable_grad():
-            root = _root(caller, subject(*given))
+        with _ModuleFinder() as finder, _TrainingGuard(caller), enable_grad():
+            root = _root(caller, call.first())
             if root is None:  # No parameters, so the gradients wanted must be those of the inputs.
-                for tensor in tensors_in(given):
+                for tensor in call.tensors:
                     tensor.requires_grad_(tensor.dtype.is_floating_point)
-                root = _root(caller, subject(*given))
+                root = _root(caller, call())
         for key in finder.modules.keys() - modules.keys():
             modules[key] = finder.modules[key]
             stack.enter_context(state_restored(modules[key]))
@@ -92,21 +142,14 @@ def trial_of(caller: str, subject: Callable[..., Any], inputs: Sequence[Any]) ->
             seed = difftool.ones_like(root)
             return lambda: difftool.gradients(root, seed, retain_graph=retain_graph)
 
-        def call() -> Any:
-            return subject(*given)
-
-        trial = Trial(name_of(subject), "difftool", difftool, call, call, prepare_backward, set_training)
+        trial = Trial(_name_of(subject), "difftool", difftool, call, call, prepare_backward, set_training)
         trial.compile_seconds = compile_clock.seconds - compiled
         yield trial
 
 
 def _root(caller: str, result: Any) -> Any:
     """The tensor that backward starts from. None if no gradient can flow."""
-    tensors = list(tensors_in(result))
-    if not tensors:
-        problem = f"the result is {type(result).__name__}, with no tensor in it"
-        raise TypeError(explain(caller, problem, "Return a tensor, or a tuple, list or dict of them."))
-    tracked = [tensor for tensor in tensors if tensor.requires_grad]
+    tracked = [tensor for tensor in result_tensors(caller, result) if tensor.requires_grad]
     if len(tracked) > 1:
         return sum(tensor.sum().to(tracked[0].device) for tensor in tracked)
     return tracked[0] if tracked else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..memory._wording import amount
+from .._wording import amount
 from ._display import Plotted, duration, table
 
 PHASES = ("inference", "forward", "backward", "update")

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from .. import memory
 from ..backends.cpu import compile_clock
 from ..backends.devices import backends
 from ..backends.generator import capture_streams, restore_streams
 from ..core.observer import backward_observers, observers
+from ..memory._peak import own_meter
 from ._timings import Timings
 
 Progress = Callable[[float], None]
@@ -137,11 +137,6 @@ def measure(
 
 def _peak_bytes(trial: Trial) -> int:
     trial.clear_gradients()
-    with trial.settings():
-        before = memory.stats().live_bytes
-        memory.reset_peak()
-        try:
-            trial.train()
-        finally:
-            peak = memory.stats().peak_bytes
-    return max(peak - before, 0)
+    with trial.settings(), own_meter() as meter:
+        trial.train()
+    return meter.growth

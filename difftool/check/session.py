@@ -7,11 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from difftool._wording import counted
 from difftool.check.collection import NOT_COMPARED, UPDATED, Notebook
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _say(line: str) -> None:
@@ -81,21 +78,21 @@ class CheckSession:
                     notes[f"{name}: {value}"].append(number)
             if isinstance(report.longrepr, tuple):
                 notes[report.longrepr[2].removeprefix("Skipped: ")].append(number)
-        _say(f"{status:<8}{path} ({_count(len(reports), 'cell')})")
+        _say(f"{status:<8}{path} ({counted(len(reports), 'cell')})")
         for note, numbers in notes.items():
             _say(f"        cell{'s' if numbers[1:] else ''} {', '.join(numbers)}: {note}")
         if failures := [str(report.longrepr) for report in reports if report.failed]:
             _say("\n" + "\n\n".join(failures) + "\n")
 
     def summarize(self) -> None:
-        parts = [f"{_count(self.totals['passed'], 'cell')} passed"]
+        parts = [f"{counted(self.totals['passed'], 'cell')} passed"]
         parts += [f"{self.totals[outcome]} {outcome}" for outcome in ("failed", "skipped") if self.totals[outcome]]
         if self.unreadable:
-            parts.append(f"{_count(self.unreadable, 'notebook')} unreadable")
-        _say(f"{_count(len(self.notebooks), 'notebook')}: {', '.join(parts)}")
+            parts.append(f"{counted(self.unreadable, 'notebook')} unreadable")
+        _say(f"{counted(len(self.notebooks), 'notebook')}: {', '.join(parts)}")
         if self.totals[NOT_COMPARED]:
             _say(
-                f"Output was not compared in {_count(self.totals[NOT_COMPARED], 'cell')}. "
+                f"Output was not compared in {counted(self.totals[NOT_COMPARED], 'cell')}. "
                 "--update stores what a comparison needs; --strict makes this a failure."
             )
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..backends.backend import Backend
 from ..backends.namespace import Array
 from ..core.donation import is_spent
-from ..core.node import OpNode, Output
+from ..core.node import Node, OpNode, Output
 from ..core.recipes import Recipe
 from ..core.saved import Packed
 from ..core.tensor import TensorBase
@@ -31,14 +31,21 @@ class Census(NamedTuple):
 
 
 def take_census() -> Census:
+    found = live_instances(TensorBase, OpNode)
+    tensors = [each for each in found if isinstance(each, TensorBase) and not is_spent(each)]
+    return Census(tensors, [each for each in found if isinstance(each, OpNode)])
+
+
+def live_op_nodes() -> list[OpNode]:
+    return live_instances(OpNode)
+
+
+def live_instances(*classes: type[TensorBase | Node]) -> list[Any]:
     # By `type`, since `isinstance` would run the code of any proxy object on the heap.
-    tensor_types, node_types = _family(TensorBase), _family(OpNode)
-    ours = [each for each in gc.get_objects() if type(each) in tensor_types or type(each) in node_types]
+    types = set().union(*map(_family, classes))
+    found = [each for each in gc.get_objects() if type(each) in types]
     # Another thread may be in the middle of making one; these are the fields that it sets last.
-    return Census(
-        [each for each in ours if type(each) in tensor_types and hasattr(each, "_donated") and not is_spent(each)],
-        [each for each in ours if type(each) in node_types and hasattr(each, "id")],
-    )
+    return [each for each in found if hasattr(each, "id" if isinstance(each, Node) else "_donated")]
 
 
 def count_ops(nodes: Iterable[OpNode]) -> int:

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from .._wording import amount, counted
 from ..core.node import Node, OpNode
 from ..core.source import describe, explain
 from ..core.tensor import TensorBase
-from ._census import count_ops, saved_arrays, take_census, total_bytes
+from ._census import count_ops, live_op_nodes, saved_arrays, total_bytes
 from ._paths import Path, paths_to_graphs
-from ._wording import amount, counted
 
 if TYPE_CHECKING:
     from ..ops.tensor import Tensor
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 SHOWN = 8
 """How many holders the sentence names."""
 
-_INDEX = re.compile(r"\[\d+\]")
+_INDEX, _ANY_KEY = re.compile(r"\[\d+\]"), re.compile(r"\[.*\]")
+
+_Entries = list[tuple[Path, OpNode]]
 
 
 @dataclass(frozen=True)
@@ -65,33 +67,42 @@ def why_alive(x: Tensor | Node | None = None) -> Holders:
     [('history[0]', 2)]
     """
     if x is None:
-        return holders_of(None)
+        return _holders_of(None)
     if not isinstance(x, TensorBase | Node):
         raise TypeError(explain("why_alive", f"expected a tensor or nothing, not {type(x).__name__}"))
     node = x if isinstance(x, Node) else x.grad_fn
-    return holders_of(node.id) if isinstance(node, OpNode) else Holders()
+    return _holders_of(node.id) if isinstance(node, OpNode) else Holders()
 
 
-def holders_of(node_id: int | None) -> Holders:
+def _holders_of(node_id: int | None) -> Holders:
     """The holders that reach one node, or all of them."""
     entries = paths_to_graphs()
-    everything = graph_behind(node for _, node in entries)
-    unnamed = [node for node in take_census().nodes if node not in everything]
+    everything = _graph_behind(node for _, node in entries)
+    unnamed = [node for node in live_op_nodes() if node not in everything]
     entries += [(Path("an object that no variable leads to", kind="unnamed"), node) for node in unnamed]
     if node_id is not None:
         reaching = _reaching(node_id, everything | set(unnamed))
         entries = [(path, node) for path, node in entries if node in reaching]
 
-    # The items of one list are one holder.
-    groups: dict[Path, list[tuple[Path, OpNode]]] = defaultdict(list)
-    for path, node in entries:
-        steps = path.steps if path.kind == "output" else tuple(_INDEX.sub("[…]", step) for step in path.steps)
-        groups[path._replace(steps=steps)].append((path, node))
+    # The items of one list are one holder. So are those of a dict, if it has too many to name.
+    groups: dict[Path, _Entries] = {}
+    for pattern, members in _grouped(entries, _ANY_KEY).items():
+        by_key = _grouped(members, _INDEX)
+        groups |= by_key if len(by_key) <= SHOWN else {pattern: members}
     holders = [_describe(pattern, members) for pattern, members in groups.items()]
     return Holders(sorted(holders, key=lambda holder: (-holder.bytes, -holder.nodes, len(holder.name))))
 
 
-def graph_behind(roots: Iterable[OpNode]) -> set[OpNode]:
+def _grouped(entries: _Entries, blurred: re.Pattern[str]) -> dict[Path, _Entries]:
+    """Together go the paths that differ only in steps of this kind. Each of IPython's outputs stays apart."""
+    groups: dict[Path, _Entries] = defaultdict(list)
+    for path, node in entries:
+        steps = tuple("[…]" if path.kind != "output" and blurred.fullmatch(step) else step for step in path.steps)
+        groups[path._replace(steps=steps)].append((path, node))
+    return groups
+
+
+def _graph_behind(roots: Iterable[OpNode]) -> set[OpNode]:
     found = set(roots)
     stack = list(found)
     while stack:
@@ -110,8 +121,8 @@ def _reaching(node_id: int, nodes: set[OpNode]) -> set[OpNode]:
     return found
 
 
-def _describe(pattern: Path, members: list[tuple[Path, OpNode]]) -> Holder:
-    graph = graph_behind(node for _, node in members)
+def _describe(pattern: Path, members: _Entries) -> Holder:
+    graph = _graph_behind(node for _, node in members)
     newest = max((node for _, node in members), key=lambda node: node.id)
     names = {path for path, _ in members}
     name = str(members[0][0]) if len(names) == 1 else str(pattern).removesuffix("[…]")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import gc
+import inspect
 import re
 import sys
 from collections import deque
 from collections.abc import Iterator
-from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
+from contextlib import suppress
+from itertools import compress, count
+from types import FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
 from ..core.donation import is_spent
@@ -21,9 +23,11 @@ from ..observe.variables import local_variables
 MAX_OBJECTS = 500_000
 """The search stops after this many containers and objects."""
 
-_DEAD_ENDS = (str, bytes, int, float, type(None), type, ModuleType, CodeType, Recording)
+_DEAD_ENDS = (ModuleType, FrameType, Recording)
 # These lead to the whole interpreter. The parts of them that hold a user's results are roots of their own.
 _MACHINERY = ("IPython", "ipykernel", "zmq", "tornado", "_pytest", "pluggy", "matplotlib", "difftool_widgets")
+# So does most of the standard library, but for its containers.
+_HOLDING_MODULES = ("builtins", "collections", "functools", "itertools", "queue", "types", "argparse", "contextlib")
 _OUTPUT_NAME = re.compile(r"_{1,3}|_\d+")
 
 
@@ -32,7 +36,7 @@ class Path(NamedTuple):
 
     root: str
     steps: tuple[str, ...] = ()
-    kind: str = "variable"  # Or "output", for IPython's cache of results, or "traceback".
+    kind: str = "variable"  # Or "output", for IPython's cache of results, "traceback" or "unnamed".
 
     def __str__(self) -> str:
         return self.root + "".join(self.steps)
@@ -46,7 +50,8 @@ def paths_to_graphs() -> list[tuple[Path, OpNode]]:
     while queue and len(seen) < MAX_OBJECTS:
         path, value = queue.popleft()
         kind = type(value)
-        if issubclass(kind, _DEAD_ENDS):
+        # What the cycle collector does not track, such as a number or a tuple of them, cannot hold a tensor.
+        if not gc.is_tracked(value) or issubclass(kind, _DEAD_ENDS):
             continue
         node = value._node if issubclass(kind, TensorBase) else value
         if issubclass(type(node), OpNode):
@@ -87,7 +92,7 @@ def _roots() -> Iterator[tuple[Path, Any]]:
 
 
 def _is_function(frame: FrameType) -> bool:
-    return bool(frame.f_code.co_flags & 1)  # CO_OPTIMIZED: its variables are not its globals.
+    return bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED)  # Its variables are not its globals.
 
 
 def _is_machinery(module: str) -> bool:
@@ -95,56 +100,71 @@ def _is_machinery(module: str) -> bool:
     return package in _MACHINERY or (package in sys.stdlib_module_names and package not in _HOLDING_MODULES)
 
 
-_HOLDING_MODULES = ("builtins", "collections", "functools", "itertools", "queue", "types", "argparse", "contextlib")
-
-
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     """What an object holds, each with the step that reaches it. This runs none of the object's own code."""
     kind = type(value)
+    if issubclass(kind, type):
+        if not _is_machinery(str(vars(value).get("__module__"))):
+            yield from ((f".{name}", item) for name, item in list(vars(value).items()) if not name.startswith("__"))
+        return
     if issubclass(kind, TensorBase):
-        if not is_spent(value):
-            yield ".grad", value._grad
-            yield " (its base)", value._view and value._view.base
-            yield from ((" (its tangent)", tangent) for tangent in (value._tangents or {}).values())
+        yield from _tensor_parts(value)
     elif issubclass(kind, dict):
         for key, item in list(dict.items(value)):
-            yield f"[{key!r}]" if type(key) in (str, int, float) else "[…]", item
-            yield " (a key)", key
+            if gc.is_tracked(item) or gc.is_tracked(key):
+                yield f"[{key!r}]" if type(key) in (str, int, float) else "[…]", item
+                yield " (a key)", key
     elif issubclass(kind, list | tuple | deque):
         base: Any = next(each for each in (list, tuple, deque) if issubclass(kind, each))
-        yield from ((f"[{index}]", item) for index, item in enumerate(list(base.__iter__(value))))
+        items = list(base.__iter__(value))
+        yield from ((f"[{index}]", items[index]) for index in compress(count(), map(gc.is_tracked, items)))
     elif kind is TracebackType:
-        while value is not None:
-            frame, value = value.tb_frame, value.tb_next
-            if _is_function(frame):
-                ours = frame.f_code.co_filename.startswith(OWN_FOLDERS)
-                for name, item in local_variables(frame).items():
-                    yield " (inside difftool)" if ours else f" (`{name}` in {frame.f_code.co_name})", item
-        return
+        yield from _variables_in_traceback(value)
     elif kind is FunctionType:
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ()):
             yield f" (its variable `{name}`)", cell
         yield " (a default argument)", value.__defaults__
+        yield " (a default argument)", value.__kwdefaults__
     elif kind is MethodType:
         yield ".__self__", value.__self__
-    elif kind is functools.partial or kind in (CellType, set, frozenset) or kind.__name__ == "generator":
-        yield from (("", part) for part in gc.get_referents(value) if type(part) is not FrameType)
     elif issubclass(kind, BaseException):
         yield ".__traceback__", value.__traceback__
         yield ".__context__", value.__context__
+    elif kind.__module__ in ("builtins", "itertools", "functools"):  # Sets, cells, generators, iterators, partials.
+        yield from (("", part) for part in gc.get_referents(value))
     if not _is_machinery(str(kind.__module__)):
         yield from _attributes(value)
 
 
+def _tensor_parts(tensor: TensorBase) -> Iterator[tuple[str, Any]]:
+    if is_spent(tensor):
+        return
+    yield ".grad", tensor._grad
+    yield from ((" (its tangent)", tangent) for tangent in (tensor._tangents or {}).values())
+    if tensor._view is not None:
+        own, base = tensor._node, tensor._view.base
+        # A view's own graph includes that of its base, unless the base has been written to since.
+        if not isinstance(own, OpNode) or (base._node is not None and base._node.id > own.id):
+            yield " (its base)", base
+
+
+def _variables_in_traceback(traceback: TracebackType | None) -> Iterator[tuple[str, Any]]:
+    while traceback is not None:
+        frame, traceback = traceback.tb_frame, traceback.tb_next
+        if _is_function(frame):
+            ours = frame.f_code.co_filename.startswith(OWN_FOLDERS)
+            for name, item in local_variables(frame).items():
+                yield " (inside difftool)" if ours else f" (`{name}` in {frame.f_code.co_name})", item
+
+
 def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
-    classes = () if issubclass(type(value), TensorBase) else type(value).__mro__
-    slots = [slot for cls in classes for slot in vars(cls).get("__slots__", ())]
-    for name in ("__dict__", *(slot for slot in slots if not slot.startswith("__"))):
-        try:
-            held = object.__getattribute__(value, name)
-        except AttributeError:
-            continue
-        if name != "__dict__":
-            yield f".{name}", held
-        elif type(held) is dict:
+    """Those in its slots and its `__dict__`. A tensor's slots are the engine's."""
+    if not issubclass(type(value), TensorBase):
+        for cls in type(value).__mro__:
+            for name, slot in vars(cls).items() if "__slots__" in vars(cls) else ():
+                if type(slot) is MemberDescriptorType:
+                    with suppress(AttributeError):  # It is empty.
+                        yield f".{name}", slot.__get__(value)
+    with suppress(AttributeError):
+        if type(held := object.__getattribute__(value, "__dict__")) is dict:
             yield from ((f".{key}", item) for key, item in list(held.items()))

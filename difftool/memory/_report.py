@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from .._wording import amount, counted
 from ..core.node import OpNode
 from ..core.source import describe
-from ._census import count_ops, saved_arrays, take_census, total_bytes
+from ._census import count_ops, live_op_nodes, saved_arrays, total_bytes
 from ._paths import paths_to_graphs
 from ._stats import stats
-from ._wording import Text, amount, counted
 
 SHOWN = 10
 """How many graphs are described one by one."""
 
 
+class _Text(str):
+    """A string that a notebook shows as it reads, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def report() -> str:
     """Each live graph: its size, its holders, what has been freed and why, and the lines that save the most."""
-    graphs = sorted(_separate_graphs(take_census().nodes), key=lambda graph: (-_saved(graph), -len(graph)))
+    graphs = sorted(_separate_graphs(live_op_nodes()), key=lambda graph: (-_saved(graph), -len(graph)))
     names: dict[OpNode, list[str]] = defaultdict(list)
     for path, node in paths_to_graphs():
         names[node].append(str(path))
@@ -29,7 +36,7 @@ def report() -> str:
     if rest := graphs[SHOWN:]:
         nodes = [node for graph in rest for node in graph]
         lines += ["", f"{len(rest):,} more: {counted(count_ops(nodes), 'node')} saving {amount(_saved(nodes))}"]
-    return Text("\n".join(lines))
+    return _Text("\n".join(lines))
 
 
 def _saved(nodes: list[OpNode]) -> int:

@@ -3,7 +3,9 @@
 recording, values         the data, which is all that a widget sees; `storage` saves it
 recorder                  `dt.record`, with `forward_log` for nodes and `transcript` for events and bytes
 snapshots, live           graphs that were never recorded, for `dt.show` and `dt.watch`
+running                   one recorded pass, for `dt.show(module, x)` and `dt.explore`; `isolation` undoes its effects
 naming                    the user's names, from `variables`, `sites` and `module_paths`
+folding, folding_view     modules and repeats as folds, and the boxes that show when some are open
 diagnosis                 `dt.diagnose`
 flow_monitor              the figures of `dt.gradient_flow`
 """

@@ -38,7 +38,7 @@ class _Plain:
 class ForwardLog:
     def __init__(self, recording: Recording, max_events: int) -> None:
         self.recording = recording
-        recording.in_progress = True
+        recording._in_progress = True
         self.transcript = Transcript(recording, max_events)
         self.describer = Describer(recording)
         self.nodes: dict[int, RecordedNode] = {}  # By the engine's ids.
@@ -172,7 +172,7 @@ class ForwardLog:
                 record.label = holder.label
         name_nodes(self.describer, alive, self.find)
         self.transcript.close()
-        self.recording.in_progress = False
+        self.recording._in_progress = False
 
     def _create(self, record: RecordedNode, node: Node | None) -> None:
         record.thread = self.transcript.add(Event("create", record.id)).thread

@@ -1,6 +1,5 @@
 """The feed behind `dt.watch()`: every live graph, followed at almost no cost."""
 
-import gc
 import time
 import warnings
 import weakref
@@ -13,7 +12,7 @@ from difftool.core.node import Hub, Node, OpNode, Output
 from difftool.core.observer import Observer
 from difftool.core.op import Op
 from difftool.core.tensor import TensorBase
-from difftool.memory._census import count_ops, saved_arrays, total_bytes
+from difftool.memory._census import count_ops, live_op_nodes, saved_arrays, total_bytes
 from difftool.observe.recording import Recording
 from difftool.observe.snapshots import read_graph
 from difftool.observe.throttle import Throttle
@@ -47,9 +46,7 @@ class LiveFeed(Observer):
         self._wants_end = self._sampled_start = False
         self._dirty, self._seen = True, 0
         self.start()
-        for item in gc.get_objects():
-            if issubclass(type(item), OpNode) and hasattr(item, "id"):  # Another thread may be building it.
-                self._links.add(weakref.ref(item, self._forget))
+        self._links.update(weakref.ref(node, self._forget) for node in live_op_nodes())
 
     @property
     def changed(self) -> bool:

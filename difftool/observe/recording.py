@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from difftool._wording import counted
 from difftool.observe.values import Value
 
 Role: TypeAlias = Literal["op", "parameter", "input", "constant"]
@@ -207,7 +208,7 @@ class Recording:
     """A `snapshot` or `live` one is read off a graph afterwards: it has no summaries or times, and inferred events."""
     truncated: str = ""
     """If the recording stopped at its limit, a sentence that says so."""
-    in_progress: bool = field(default=False, init=False, compare=False)
+    _in_progress: bool = field(default=False, init=False, compare=False)
     """True inside its `with` block, where names, calls and a device's values are still missing."""
     _by_id: dict[int, RecordedNode] = field(default_factory=dict, init=False, compare=False)
 
@@ -217,7 +218,7 @@ class Recording:
             self._by_id = {node.id: node for node in self.nodes}
         return self._by_id[id]
 
-    def originals(self) -> dict[int, int]:
+    def _originals(self) -> dict[int, int]:
         """For each id, that of the first node of the same tensor, following `earlier`."""
         first: dict[int, int] = {}
         for node in self.nodes:
@@ -234,15 +235,15 @@ class Recording:
         labels = list(dict.fromkeys(node.label for node in self.nodes if node.label))
         raise KeyError(f"no node is labelled {label!r}; the first labels are {labels[:12]}")
 
-    def check_finished(self, action: str) -> None:
-        if self.in_progress:
+    def _check_finished(self, action: str) -> None:
+        if self._in_progress:
             raise RuntimeError(f"{action}: the recording is still running. Do this after its `with` block.")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as versioned JSON. A failure leaves any older file whole."""
         from difftool.observe import storage
 
-        self.check_finished("save")
+        self._check_finished("save")
         storage.save(self, path)
 
     @staticmethod
@@ -253,8 +254,7 @@ class Recording:
         return storage.load(path)
 
     def __repr__(self) -> str:
-        sizes = (("node", len(self.nodes)), ("event", len(self.events)))
-        counts = ", ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in sizes)
+        counts = f"{counted(len(self.nodes), 'node')}, {counted(len(self.events), 'event')}"
         return f"Recording({counts}{', stopped at its limit' if self.truncated else ''})"
 
 

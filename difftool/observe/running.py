@@ -1,7 +1,7 @@
 """Recording one forward and backward pass of a module or a function, and leaving no trace of it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from difftool.backends.generator import capture_streams, restore_streams
@@ -9,10 +9,11 @@ from difftool.core.backward import sorted_graph
 from difftool.core.differentiate import grad
 from difftool.core.modes import enable_grad
 from difftool.core.node import Leaf, next_id
-from difftool.core.source import explain, user_site
-from difftool.core.tensor import TensorBase, node_of, wrap
+from difftool.core.source import user_site
+from difftool.core.tensor import wrap
 from difftool.nn import Module
 from difftool.observe.forward_log import ForwardLog
+from difftool.observe.isolation import replace_tensors, result_tensors, stand_in, state_restored
 from difftool.observe.recorder import MAX_EVENTS, Recorder
 from difftool.observe.recording import Recording
 from difftool.observe.variables import visible_variables
@@ -25,7 +26,7 @@ def record_module(module: Module, /, *inputs: Any, **keywords: Any) -> Recording
     Gradients, buffers such as running statistics, the inputs and their graphs, and random state stay as they were.
     """
     names = {id(value): name for group in visible_variables(())[::-1] for name, value in reversed(group.items())}
-    given, named = stand_in(inputs, names), stand_in(keywords, names)
+    given, named = replace_tensors((inputs, keywords), lambda tensor: stand_in(tensor, names.get(id(tensor))))
     with ExitStack() as stack:
         for part in module.modules():
             stack.enter_context(state_restored(part))
@@ -47,10 +48,7 @@ def _record(caller: str, run: Callable[[], Any]) -> Recording:
     recorder.start()
     try:
         with enable_grad():
-            results = list(tensors_in(result := run()))
-        if not results:
-            problem = f"the result is {type(result).__name__}, with no tensor in it"
-            raise TypeError(explain(caller, problem, "Return a tensor, or a tuple, list or dict of them."))
+            results = result_tensors(caller, run())
         _differentiate([each for each in results if each.requires_grad], first_id)
     finally:
         recorder.finish()
@@ -77,42 +75,3 @@ def _differentiate(results: list[Any], first_id: int) -> None:
     finally:
         for node, number in older:
             node.grad = number
-
-
-def tensors_in(result: Any) -> Iterator[Any]:
-    if isinstance(result, TensorBase):
-        yield result
-    elif isinstance(result, Mapping | tuple | list):
-        for part in result.values() if isinstance(result, Mapping) else result:
-            yield from tensors_in(part)
-    elif hasattr(result, "__dataclass_fields__"):
-        yield from tensors_in([getattr(result, name) for name in result.__dataclass_fields__])
-
-
-def stand_in(given: Any, names: Mapping[int, str]) -> Any:
-    """Copies of the tensors, with no history: the module may write to them, and backward stops at them."""
-    if type(given) in (tuple, list):
-        return type(given)(stand_in(part, names) for part in given)
-    if type(given) is dict:
-        return {key: stand_in(part, names) for key, part in given.items()}
-    if not isinstance(given, TensorBase):
-        return given
-    copy = wrap(given._backend.xp.copy(given._array), given._backend)
-    copy.requires_grad_(given._node is not None and given._node.tracked)
-    node_of(copy).label = (given._node and given._node.label) or names.get(id(given))
-    return copy
-
-
-@contextmanager
-def state_restored(module: Module) -> Iterator[None]:
-    """Run one module on copies of its buffers, and undo whatever it assigns to itself."""
-    attributes = dict(vars(module))
-    tables = [(table, dict(table)) for table in (module._parameter_names, module._buffer_names, module._module_names)]
-    for name, buffer in list(module._buffers.items()):
-        module._buffers[name] = stand_in(buffer, {})
-    try:
-        yield
-    finally:
-        for table, entries in [(vars(module), attributes), *tables]:
-            table.clear()
-            table.update(entries)

@@ -1,12 +1,12 @@
 """A `Recording` read off a graph that was never recorded."""
 
-import gc
 from collections.abc import Iterable
 
 from difftool.core.node import Leaf, Node, OpNode
 from difftool.core.source import explain
 from difftool.core.tensor import TensorBase
 from difftool.core.views import catch_up
+from difftool.memory._census import live_instances
 from difftool.observe.describing import Describer, ancestors, kept_by
 from difftool.observe.inferred_events import infer_events
 from difftool.observe.naming import name_nodes
@@ -46,8 +46,7 @@ def snapshot(tensors: TensorBase | Iterable[TensorBase]) -> Recording:
 
 def live_node(id: int) -> Node | None:
     """The engine's node for an id of a snapshot or of a live feed, if it still exists."""
-    nodes = (item for item in gc.get_objects() if issubclass(type(item), Node))
-    return next((node for node in nodes if getattr(node, "id", None) == id), None)
+    return next((node for node in live_instances(Node) if node.id == id), None)
 
 
 def read_graph(roots: list[Node], origin: Origin, shown: Iterable[TensorBase] = ()) -> Recording:

@@ -186,7 +186,8 @@ def _value(summaries: tuple[Summary, ...]) -> _Reader:
     def read(item: Any) -> Any:
         if type(item) is not list:
             return _number(item)
-        _expect(len(item) == 1 and _count(item[0]) < len(summaries), "the position of a summary", item)
+        known = len(item) == 1 and type(item[0]) is int and 0 <= item[0] < len(summaries)
+        _expect(known, "a number, or the position of a summary in brackets", item)
         return summaries[item[0]]
 
     return read

@@ -189,6 +189,13 @@ def test_a_stored_report_still_opens():
         (lambda text: text.replace("phases", "other"), "'phases' is missing"),
         (lambda text: text.replace("0.03", "NaN"), "times in seconds"),
         (lambda text: text.replace("0.03", '"fast"'), "found str"),
+        (lambda text: text.replace("0.03", "true"), "'backward' of 'softmax' should hold times in seconds"),
+        (lambda text: text.replace('"version": 1', '"version": "1"'), "'version' should hold a whole number"),
+        (lambda text: text.replace('"peak_bytes": ', '"peak_bytes": -'), "'peak_bytes' should hold a whole number"),
+        (lambda text: text.replace('"peak_bytes": ', '"peak_bytes": ' + "9" * 400), "'peak_bytes' should hold"),
+        (lambda text: text.replace("1.5", "Infinity"), "'compile_seconds' should hold times in seconds"),
+        (lambda text: text.replace('"softmax"', "null"), "'name' should hold text"),
+        (lambda text: text.replace('"backward"', '"sideways"'), "the phase 'sideways'"),
     ],
 )
 def test_a_damaged_report_is_explained(tmp_path, damage, words):
@@ -221,3 +228,32 @@ def test_the_command_refuses_a_wrong_call(line, tmp_path, monkeypatch, capsys):
     assert command(line) == 2
     assert capsys.readouterr().err.startswith("difftool bench: ")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_code_that_works_in_place_gets_the_same_input_each_time(tracked):
+    x, seen = dt.ones(3, requires_grad=tracked) * 1, set()
+
+    def double(x):
+        seen.add(x.sum().item())
+        return x.mul_(2)
+
+    assert len(bench.run(double, x, repeats=3).backward.samples) == 3
+    assert seen == {3} and x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("deed", ["calls backward", "steps an optimizer"])
+def test_a_whole_training_step_is_refused_before_it_changes_anything(deed):
+    w = nn.Parameter(dt.ones(2))
+    w.grad, optimizer = dt.ones(2), dt.optim.SGD([w], lr=0.1)
+
+    def step():
+        loss = (w * w).sum()
+        if deed == "calls backward":
+            loss.backward()
+        optimizer.step()
+        return loss
+
+    with pytest.raises(RuntimeError, match=f"{deed} itself"):
+        bench.run(step)
+    assert w.tolist() == w.grad.tolist() == [1, 1]

@@ -1,3 +1,4 @@
+import gc
 import sys
 import threading
 import types
@@ -115,3 +116,58 @@ def test_no_graph_and_bad_input():
     assert str(dt.memory.why_alive(dt.ones(1))) == "Nothing holds a graph."
     with pytest.raises(TypeError, match="expected a tensor"):
         dt.memory.why_alive([1])
+
+
+def test_holders_in_classes_slots_defaults_and_iterators():
+    class Log:
+        losses = (graph(),)
+
+    class Lone:
+        __slots__ = "loss"
+
+    class Private:
+        __slots__ = ("__loss", "empty")
+
+        def __init__(self):
+            self.__loss = graph()
+
+    lone, private = Lone(), Private()
+    lone.loss = graph()
+    function = lambda *, start=graph(): start  # noqa: B008, E731
+    numbered, append = enumerate([graph()]), [graph()].append
+    assert sorted(names(dt.memory.why_alive())) == [
+        "Log.losses[0]",
+        "append[0]",
+        "function (a default argument)['start']",
+        "lone.loss",
+        "numbered[0]",
+        "private._Private__loss",
+    ]
+    del Log.losses, private, function, numbered, append  # A class goes only with the cycle collector.
+
+
+def test_a_dict_with_many_graphs_is_one_holder():
+    few, many = {"a": graph(), "b": graph()}, {f"step {step}": graph() for step in range(100)}
+    holders = dt.memory.why_alive()
+    assert names(holders) == ["many", "few['a']", "few['b']"]
+    assert holders[0].nodes == 200 and "100 items" in holders[0].advice
+    del few, many
+
+
+def test_plain_data_does_not_use_up_the_search(monkeypatch):
+    monkeypatch.setattr(dt.memory._paths, "MAX_OBJECTS", 5000)
+    data, run = [(step, "text") for step in range(10_000)], {"losses": [graph()]}
+    gc.collect()  # As it would have on its own, which finds that those tuples hold only plain data.
+    assert names(dt.memory.why_alive()) == ["run['losses'][0]"]
+    del data, run
+
+
+def test_a_view_is_one_holder_until_its_base_moves_on():
+    base = dt.ones(4, requires_grad=True) * 2
+    view = base[:2]
+    holder = {"base": base}
+    del base
+    assert sorted(names(dt.memory.why_alive())) == ["holder['base']", "view"]
+    holder.pop("base").mul_(3)
+    assert sorted(names(dt.memory.why_alive())) == ["view", "view (its base)"]
+    del view

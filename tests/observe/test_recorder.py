@@ -244,7 +244,7 @@ def test_an_updated_leaf_is_a_new_node_with_its_new_value(through_data):
             w.grad = None
     squared = [rec.node(node.parents[0]) for node in rec.nodes if node.op == "mul" and node.tracked]
     assert [(node.label, node.value.preview[0]) for node in squared] == [("w", (4, 8)), ("w", (2, 4)), ("w", (1, 2))]
-    assert {rec.originals()[node.id] for node in squared} == {squared[0].id}
+    assert {rec._originals()[node.id] for node in squared} == {squared[0].id}
 
 
 @pytest.mark.parametrize("shape", [(), (2,)])

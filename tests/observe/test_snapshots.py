@@ -1,3 +1,5 @@
+import collections
+import dataclasses
 import gc
 import threading
 import weakref
@@ -201,3 +203,33 @@ def test_recording_a_function_gives_the_same_ids_each_time():
     shared.backward()
     with pytest.raises(TypeError, match="explore: the result is float"):
         record_function(lambda x: 1.0, x=1)
+
+
+def test_a_tensor_that_is_given_twice_is_one_input():
+    x, attention = dt.randn(3, 2, 4), dt.nn.MultiheadAttention(4, 2)
+    with dt.record() as real:
+        attention(x, x, value=x)
+    assert [node.op for node in record_module(attention, x, x, value=x).nodes] == [node.op for node in real.nodes]
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    x: dt.Tensor
+    neighbours: list = dataclasses.field(default_factory=list)
+
+    def __post_init__(self):
+        self.neighbours.append(self)
+
+
+@pytest.mark.parametrize(
+    "pack", [Batch, collections.namedtuple("Pair", "x"), collections.OrderedDict, collections.UserDict, dict]
+)
+def test_an_input_is_left_as_it_was_whatever_holds_it(pack):
+    class Doubling(dt.nn.Module):
+        def forward(self, batch):
+            assert type(batch) is pack
+            return (batch.x if hasattr(batch, "x") else batch["x"]).mul_(2)
+
+    x = dt.ones(())
+    assert record_module(Doubling(), pack(x=x)).nodes[-1].value == 2
+    assert x.item() == 1

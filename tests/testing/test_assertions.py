@@ -92,3 +92,30 @@ def test_finite_gradients_refuses_to_check_nothing():
         assert_finite_gradients([dt.ones(1)])
     with pytest.raises(TypeError, match="not float"):
         assert_finite_gradients(1.0)
+
+
+@pytest.mark.parametrize("look", [dt.memory.stats, dt.memory.reset_peak, dt.memory.report])
+@pytest.mark.parametrize("looks_first", [True, False])
+def test_looking_at_memory_in_the_block_hides_no_peak(look, looks_first):
+    with pytest.raises(AssertionError, match="peaked at 400,000 bytes"), assert_peak_bytes(399_999):
+        if looks_first:
+            look()
+        tensors = [dt.ones(50_000), *(dt.ones(1000) for _ in range(50))]
+        del tensors
+        if not looks_first:
+            look()
+
+
+def test_a_limit_or_a_benchmark_leaves_the_peak_of_the_process_alone():
+    dt.memory.reset_peak()
+    dt.ones(1_000_000)
+    with assert_peak_bytes(100):
+        dt.ones(1)
+    dt.bench.run(dt.tanh, dt.ones(2), repeats=1)
+    after = dt.memory.stats()
+    assert after.peak_bytes - after.live_bytes > 3_900_000
+
+
+def test_a_limit_is_a_number():
+    with pytest.raises(TypeError, match="number of bytes"), assert_peak_bytes("1 MB"):
+        pass

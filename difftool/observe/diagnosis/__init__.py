@@ -34,7 +34,7 @@ def diagnose(recording: Recording) -> list[Finding]:
             f"diagnose needs a Recording, not {type(recording).__name__}. Run forward and backward inside "
             "`with dt.record() as rec:`, then call `dt.diagnose(rec)`."
         )
-    recording.check_finished("show or diagnose")
+    recording._check_finished("show or diagnose")
     finders = (find_nan, find_bad_scale, find_dead, find_detached, find_stale)
     findings = _Findings(finding for find in finders for finding in find(recording))
     if not findings and starts_from_old_gradients(recording):

@@ -17,7 +17,7 @@ def find_detached(recording: Recording) -> Iterator[Finding]:
     passes = [backward for backward in recording.passes if not backward.partial]
     if not passes or recording.truncated or recording.origin != "recorded":
         return
-    originals = recording.originals()
+    originals = recording._originals()
     roots = {root for backward in recording.passes for root in backward.roots}
     reached = {originals[event.node] for event in recording.events if event.kind == "accumulate"} | roots
     optimized = {originals[parameter] for step in recording.steps for parameter in step.parameters}

@@ -131,7 +131,7 @@ def _journey(recording: Recording, leaf: int, arrival: _Arrival, verb: str) -> s
 
 def _diverging(recording: Recording, leaf_ids: set[int]) -> Finding | None:
     """A leaf's gradient that is huge, or that has grown from pass to pass."""
-    originals = recording.originals()
+    originals = recording._originals()
     first: dict[int, tuple[int | None, float]] = {}
     for event in recording.events:
         if event.edge is None or event.total is None or event.node not in leaf_ids:

@@ -11,7 +11,7 @@ def find_stale(recording: Recording) -> Iterator[Finding]:
     """A stale sum does no harm if it is cleared before the next update, as a GAN's critic's is."""
     if not any(event.edge is None and event.previous is not None for event in recording.events):
         return
-    originals = recording.originals()
+    originals = recording._originals()
     stepped_at: dict[int, list[int]] = {}
     for step in recording.steps:
         stepped_at.setdefault(step.position, []).extend(originals[parameter] for parameter in step.parameters)
@@ -40,7 +40,7 @@ def find_stale(recording: Recording) -> Iterator[Finding]:
 
 def starts_from_old_gradients(recording: Recording) -> bool:
     """Whether an update used those gradients is not in the recording, so this alone is no finding."""
-    originals = recording.originals()
+    originals = recording._originals()
     first: dict[int, Event] = {}
     for event in recording.events:
         if event.kind == "accumulate" and event.edge is None:

@@ -15,10 +15,3 @@ def amount(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} GB"
-
-
-class Text(str):
-    """A string that a notebook shows as it reads, without quotes."""
-
-    def __repr__(self) -> str:
-        return str(self)
