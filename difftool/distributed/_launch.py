@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
+import io
 import linecache
+import marshal
 import os
 import pickle
 import shutil
@@ -19,6 +21,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..core.source import explain
@@ -107,14 +110,20 @@ def _mpiexec(ranks: int) -> list[str]:
 def _pickled_job(function: Callable[..., Any], args: tuple[Any, ...], record: bool) -> bytes:
     import cloudpickle  # Unlike pickle, it can send a function that was defined in a notebook.
 
-    # A cell's text is in no file, and tracebacks and recordings quote it.
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, CodeType):  # cloudpickle drops the file's name, and with it the way to the source.
+                return marshal.loads, (marshal.dumps(obj),)
+            return super().reducer_override(obj)
+
+    # A cell's text is in no file. Tracebacks and recordings quote it, and `jit.script` reads it.
     cells = {name: entry for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)}
     try:
-        data: bytes = cloudpickle.dumps((function, args, record, cells))
+        Pickler(file := io.BytesIO()).dump((function, args, record, cells))
     except (TypeError, pickle.PicklingError, RuntimeError) as error:
         problem = f"the function, or something that it uses, cannot be sent to another process: {error}"
         raise TypeError(explain("launch", problem, "Make that object inside the function.")) from error
-    return data
+    return file.getvalue()
 
 
 def _run(command: list[str], folder: Path) -> str:

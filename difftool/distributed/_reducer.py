@@ -17,6 +17,7 @@ from ..core.node import Node, OpNode, Scope
 from ..core.observer import Observer
 from ..core.source import explain
 from ..nn import Module
+from ..ops.tensor import Tensor
 from ._buckets import Bucket, Slot, pack
 from ._channel import Channel
 from ._collectives import ALL_REDUCE, copy_from_rank_0
@@ -53,6 +54,15 @@ class SyncedCall(Scope):
         super().__init__(outer, "replica")
         self.replica = weakref.ref(replica)  # A graph keeps no model alive.
         reducer.start()
+
+    def claim(self, result: Tensor) -> Tensor:
+        """A result that is just a parameter or an input gets a node in this call, so that backward finds the call."""
+        if not result.requires_grad:
+            return result
+        scope = getattr(result._node, "scope", None)
+        while scope is not None and scope is not self:
+            scope = scope.outer
+        return result if scope is self else result.view_as(result)
 
 
 class _Pass:

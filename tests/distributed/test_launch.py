@@ -1,3 +1,4 @@
+import linecache
 import os
 import signal
 import subprocess
@@ -59,6 +60,14 @@ def test_the_timeline_steps_through_passes_and_keeps_names_as_text(run):
     assert "<b>" not in view.value and "<td>&lt;b&gt;$x$&amp;.weight</td>" in view.value
     with pytest.raises(ValueError, match="nothing to show"):
         dist.Run([1], [], [[]]).timeline()
+
+
+def test_a_rank_can_read_the_source_of_a_function_from_a_cell(monkeypatch):
+    lines = ["def fail():\n", "    return {}['absent']\n"]
+    monkeypatch.setitem(linecache.cache, "<cell 7>", (0, None, lines, "<cell 7>"))
+    exec(compile("".join(lines), "<cell 7>", "exec"), cell := {})
+    with pytest.raises(RuntimeError, match=r"<cell 7>., line 2, in fail\n +return {}\['absent'\]"):
+        dist.launch(cell["fail"], ranks=1)
 
 
 def test_a_failure_is_raised_with_its_traceback_and_output_is_passed_on(capsys):

@@ -64,6 +64,38 @@ class Branches(nn.Module):
         return sum((getattr(self, name) * x for name in names), start=0 * x).sum()
 
 
+class Skipping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(dt.ones(()))
+
+    def forward(self, x, skips):
+        return x if skips else {"weight": self.weight}
+
+
+@on_ranks
+def a_call_that_runs_no_op_still_synchronises(rank, size):
+    model, x = DDP(Skipping()), dt.ones((), requires_grad=True)
+    (model(x, False)["weight"] * rank).backward()
+    close(model.module.weight.grad, (size - 1) / 2)
+    model.zero_grad()
+    (model(x, False)["weight"] if rank == 0 else model(x * 2, True)).backward()
+    close(model.module.weight.grad, 1 / size)
+
+
+@on_ranks
+def a_wrapper_inside_a_compiled_function_still_synchronises(rank, size):
+    model, x = DDP(nn.Linear(1, 1, bias=False)), dt.full((1,), float(rank))
+
+    def loss(x):
+        return model(x).sum()
+
+    for compiled in (dt.jit.trace(loss, x), dt.jit.script(loss)):
+        model.zero_grad()
+        compiled(x).backward()
+        close(model.module.weight.grad, [[(size - 1) / 2]])
+
+
 @on_ranks
 def all_reduce_is_differentiable(rank, size):
     rows = [[2.0, 5.0], [4.0, 1.0], [3.0, 3.0]]

@@ -22,6 +22,29 @@ def test_a_branch_on_data_warns_with_its_line_and_stays_as_it_was():
     assert traced(-dt.ones(3)).tolist() == [-2, -2, -2]
 
 
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda x: x[x > 0] * 2,
+        lambda x: dt.where(x > 0)[0],
+        lambda x: x.masked_select(x > 0),
+        lambda x: x.unique(),
+        lambda x: x.long().bincount(),
+        lambda x: x.repeat_interleave(x.long()),
+    ],
+)
+def test_reading_a_size_that_the_data_decides_warns(pick):
+    with pytest.warns(dt.jit.TracerWarning, match="decides this size"):
+        dt.jit.trace(lambda x: x / len(pick(x)), dt.ones(3))
+    quiet = dt.jit.trace(lambda x: x / len(x * pick(x).sum()), dt.ones(3))
+    assert quiet(dt.full((3,), 3.0)).tolist() == [1, 1, 1]
+
+
+def test_forward_mode_inside_a_trace_is_refused():
+    with pytest.raises(RuntimeError, match="forward mode cannot be traced"):
+        dt.jit.trace(lambda x: dt.func.jvp(dt.sin, (x,), (dt.ones(2),))[1], dt.ones(2))
+
+
 def test_tracing_changes_nothing():
     model, x = nn.Sequential(nn.ReLU(inplace=True), nn.BatchNorm1d(2), nn.Dropout()), -dt.rand(4, 2) + 0.5
     before, state = copy.deepcopy((x, model.state_dict())), dt.get_rng_state()

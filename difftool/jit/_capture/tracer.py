@@ -29,6 +29,8 @@ from .marks import tracing
 from .source import source_of
 from .statements import Scripter
 
+_SIZED_BY_DATA = ("nonzero", "unique", "masked_select", "repeated_indices", "bincount")
+
 
 class TracerWarning(UserWarning):
     """A trace may be wrong for other inputs."""
@@ -80,6 +82,11 @@ def _is_variable(tensor: Tensor) -> bool:
     return isinstance(tensor._node, Leaf) and tensor._node.tracked
 
 
+def _is_sized_by_data(op: Op, inputs: Sequence[Any]) -> bool:
+    has_mask = any(isinstance(each, Tensor) and each._array.dtype.kind == "b" for each in inputs[1:])
+    return op.key in _SIZED_BY_DATA or (op.key == "index" and has_mask)
+
+
 def _copy(leaf: Any) -> Any:
     if not isinstance(leaf, Tensor):
         return leaf
@@ -119,6 +126,8 @@ class _Tracer(Observer):
         self._before_write: Tensor | None = None
         self._variables: set[Value] = set()
         """The leaves that are known to require grad."""
+        self._sized_by_data: set[int] = set()
+        """The tensors whose sizes may differ even for inputs of the example's shapes."""
         self._warned: set[Any] = set()
         for prefix, module in () if root is None else root.named_modules(prefix="self"):
             self._paths.setdefault(id(module), prefix)
@@ -214,10 +223,14 @@ class _Tracer(Observer):
         elif self._is_mine("write") and self._before_write is None:
             with switched(within="function"):
                 self._before_write = _copy(inputs[0]).detach()
+        elif self._is_mine("tangent"):
+            raise RuntimeError(explain("trace", "forward mode cannot be traced", "Apply it to the trace instead."))
 
     def op_finished(self, op: Op, inputs: Sequence[Any], options: dict[str, Any], results: Sequence[Tensor]) -> None:
         if not self._is_mine(None):
             return
+        if _is_sized_by_data(op, inputs) or not self._sized_by_data.isdisjoint(map(id, inputs)):
+            self._sized_by_data.update(id(each) for each in results if each._array.ndim)
         if isinstance(op, FunctionOp):
             returned = dict(zip(options["places"], results))
             in_places = [returned.get(place) for place in range(max(returned, default=0) + 1)]
@@ -276,20 +289,29 @@ class _Tracer(Observer):
         return result
 
     def read_out(self, tensor: Tensor, how: str) -> None:
-        is_traced = id(tensor) in self._values or id(tensor) in self._paths
-        if self._is_mine(None) and is_traced and (site := user_site()) not in self._warned:
-            self._warned.add(site)
-            _warn(
-                "a tensor's data was turned into a Python value, as an `if` or `.item()` does. The trace keeps what "
-                "happened for the example, whatever later inputs hold. To follow the data, use difftool.jit.script."
-            )
+        if self._is_mine(None) and (id(tensor) in self._values or id(tensor) in self._paths):
+            self._warn_of_data("a tensor's data was turned into a Python value, as an `if` or `.item()` does")
 
     def read_shape(self, tensor: Tensor) -> None:
-        if self._is_mine(None) and self.reads_sizes != "user":
-            frame: Any = sys._getframe(1)
-            while frame.f_code.co_name in ("notify", "shape", "size", "numel", "nelement", "__len__"):
-                frame = frame.f_back
-            self.reads_sizes = "library" if frame.f_code.co_filename.startswith(OWN_FOLDERS) else "user"
+        if not self._is_mine(None):
+            return
+        frame: Any = sys._getframe(1)
+        while frame.f_code.co_name in ("notify", "shape", "size", "numel", "nelement", "__len__"):
+            frame = frame.f_back
+        if frame.f_code.co_filename.startswith(OWN_FOLDERS):
+            self.reads_sizes = self.reads_sizes or "library"
+            return
+        self.reads_sizes = "user"
+        if id(tensor) in self._sized_by_data:
+            self._warn_of_data("a tensor's data decides this size, as that of `x[x > 0]`")
+
+    def _warn_of_data(self, problem: str) -> None:
+        if (site := user_site()) not in self._warned:
+            self._warned.add(site)
+            _warn(
+                f"{problem}. The trace keeps what happened for the example, whatever later inputs hold. To follow the "
+                "data, use difftool.jit.script."
+            )
 
     def backward_started(self, walk: Any) -> None:
         if self._is_mine("backward"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from ...distributed._collectives import copy_from_rank_0
 from ...distributed._group import channel_of
 from ...distributed._reducer import NAME, Replica, SyncedCall
 from ...distributed._timeline import BackwardTimes
+from ...jit import ignore
 from ...ops.tensor import Tensor
 from .._module import Module
 
@@ -62,20 +63,22 @@ class DistributedDataParallel(Module):
         self.module = module
         self._replica = Replica(module, bucket_cap_mb, broadcast_buffers)
 
+    @ignore  # A trace keeps only ops, and would lose the averaging.
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.module is not self._replica.module:
             problem = "this wrapper was forked, or its module replaced, so its gradients would not be averaged"
             raise RuntimeError(explain(NAME, problem, "Wrap the new module in a DistributedDataParallel of its own."))
-        if self._input_backend is not None:
-            inputs, kwargs = _moved((inputs, kwargs), self._input_backend)
+        if (backend := self._input_backend) is not None:
+            inputs, kwargs = _map_tensors(lambda tensor: tensor.to(backend.device), (inputs, kwargs))
         mode = current.mode
-        outer = mode.scope
-        try:
-            if mode.grad and not self._replica.is_paused:
-                mode.scope = SyncedCall(outer, self._replica)
+        if not mode.grad or self._replica.is_paused:
             return self.module(*inputs, **kwargs)
+        call = SyncedCall(mode.scope, self._replica)
+        try:
+            mode.scope = call
+            return _map_tensors(call.claim, self.module(*inputs, **kwargs))
         finally:
-            mode.scope = outer
+            mode.scope = call.outer
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -106,12 +109,12 @@ def _input_backend(
     return backends.pop()
 
 
-def _moved(value: Any, backend: Backend) -> Any:
+def _map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
     if isinstance(value, Tensor):
-        return value.to(backend.device)
+        return change(value)
     if type(value) is dict:
-        return {key: _moved(each, backend) for key, each in value.items()}
-    return type(value)(_moved(each, backend) for each in value) if type(value) in (tuple, list) else value
+        return {key: _map_tensors(change, each) for key, each in value.items()}
+    return type(value)(_map_tensors(change, each) for each in value) if type(value) in (tuple, list) else value
 
 
 def _check_same_model(channel: Channel, module: Module) -> None:
