@@ -97,6 +97,37 @@ _FORWARDS = {
     "gradient_flow": "difftool_widgets.gradient_flow",
 }
 
+if _typing.TYPE_CHECKING:  # The same again, so that editors can complete them.
+    from difftool_widgets import explore as explore
+    from difftool_widgets import show as show
+    from difftool_widgets import watch as watch
+    from difftool_widgets.gradient_flow import gradient_flow as gradient_flow
+
+    from . import accelerator as accelerator
+    from . import autograd as autograd
+    from . import bench as bench
+    from . import cuda as cuda
+    from . import distributed as distributed
+    from . import func as func
+    from . import jit as jit
+    from . import linalg as linalg
+    from . import memory as memory
+    from . import nn as nn
+    from . import optim as optim
+    from . import testing as testing
+    from . import utils as utils
+    from ._serialization import load as load
+    from ._serialization import save as save
+    from .autograd import define_elementwise as define_elementwise
+    from .autograd import define_op as define_op
+    from .autograd._anomaly import is_anomaly_enabled as is_anomaly_enabled
+    from .backends.cpu.threads import get_num_threads as get_num_threads
+    from .backends.cpu.threads import set_num_threads as set_num_threads
+    from .func import vmap as vmap
+    from .observe import Recording as Recording
+    from .observe import diagnose as diagnose
+    from .observe import record as record
+
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _PACKAGES:
