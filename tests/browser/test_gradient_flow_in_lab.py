@@ -29,7 +29,7 @@ while not pathlib.Path("stop_training").exists():
 def test_gradient_flow_is_live_linked_themed_and_remains(lab):
     lab.open([SETUP, TRAIN, "explorer = dt.show(model, x)\nflow.link(explorer);"])
     output = lab.run(0)
-    plots = output.locator(".dt-flow")
+    plots = output.locator(".dt-figure")
     expect(plots).to_contain_text("waiting for a backward pass")
 
     lab.start(1)

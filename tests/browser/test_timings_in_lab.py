@@ -16,7 +16,7 @@ widget
 def test_the_timing_widget_runs_the_chosen_workload(lab):
     lab.open([WIDGET, "%%timings --repeats 3\nw.exp()"])
     output = lab.run(0)
-    plot = output.locator(".dt-timings")
+    plot = output.locator(".dt-figure")
     expect(plot).to_contain_text("backward")
     expect(output.locator("img")).to_be_hidden()
 

@@ -9,7 +9,7 @@ import traitlets
 import difftool as dt
 from difftool import nn
 from difftool.observe.recording import Call, RecordedNode
-from difftool_widgets import Explorer, wording
+from difftool_widgets import Explorer, formulas
 from difftool_widgets.timeline import state_at
 
 
@@ -245,7 +245,7 @@ def test_a_fold_is_one_stop_and_the_stops_are_bounded(monkeypatch):
     explorer.unfold()
     assert len(explorer._scene["stops"]) == explorer.steps
     in_the_end = states(explorer)
-    monkeypatch.setattr("difftool_widgets.timeline.MOST_STOPS", 10)
+    monkeypatch.setattr("difftool_widgets.steps.MOST_STOPS", 10)
     explorer.unfold()
     assert len(explorer._scene["stops"]) <= 11 and states(explorer) == in_the_end
 
@@ -317,7 +317,7 @@ def test_names_of_unnamed_nodes_have_just_the_brackets_they_need():
         results = [a - (b - c), a * b + c, (a + b) * c, a / (b * c), (-a) ** 2, (a * -2).exp()]
     nodes = {node.id: node for node in recording.nodes}
     used = {parent for node in recording.nodes for parent in node.parents}
-    written = [wording.expression(node, nodes) for node in recording.nodes if node.id not in used]
+    written = [formulas.expression(node, nodes) for node in recording.nodes if node.id not in used]
     assert written == ["a − (b−c)", "a·b + c", "(a+b) · c", "a / (b·c)", "(−a)^2", "exp(a·(-2))"] and results
 
 

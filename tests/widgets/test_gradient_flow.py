@@ -8,6 +8,7 @@ import difftool as dt
 from difftool import nn
 from difftool.observe.flow_history import FlowStep
 from difftool.observe.throttle import Throttle
+from difftool_widgets import figures
 from difftool_widgets import gradient_flow as widget_module
 from difftool_widgets import gradient_flow_plot as plot
 
@@ -47,9 +48,9 @@ def test_a_layers_name_stays_text():
     model.add_module(ODD_NAME, nn.Linear(3, 1))
     with dt.gradient_flow(model) as flow:
         backward(model)
-    svg = ElementTree.fromstring(plot.render(flow.history, ODD_NAME, "svg"))
+    svg = ElementTree.fromstring(figures.to_html(lambda: plot.draw(flow.history, ODD_NAME), ODD_NAME))
     assert ODD_NAME in [element.text for element in svg.iter()]
-    assert plot.render(flow.history, "", "png").startswith(b"\x89PNG")
+    assert figures.to_file(lambda: plot.draw(flow.history, ""), "png").startswith(b"\x89PNG")
 
 
 def test_it_redraws_during_training_only_when_due_and_stops_when_told(model, monkeypatch):

@@ -7,7 +7,7 @@ import difftool as dt
 from difftool import bench
 from difftool.bench import Report, Samples, Timings
 from difftool_widgets import timing_plots
-from difftool_widgets.timings import time_cell
+from difftool_widgets.timing_magic import time_cell
 
 
 def timings(name="model", variant="difftool", scale=1.0):

@@ -2,9 +2,12 @@
 
 showing, live, sliders    `dt.show`, `dt.watch` and `dt.explore`, each an `explorer.Explorer`
 scene                     a recording and its open folds as plain data, from `boxes`, `cards`, `timeline` and `curves`
-layout, wrapping          where things go
+wording, formulas         how numbers and ops are written; `previews` does so for tensors
+layout, wrapping, arrows  where things go
 frontend/                 draws a scene in the browser
 drawing, svg, png, page   draw it without one, or without a kernel
+
+`jit_explorer` shares those last three layers. `gradient_flow`, `timings` and `ranks` are plots, made with `figures`.
 """
 
 import importlib

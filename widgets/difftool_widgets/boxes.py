@@ -1,9 +1,10 @@
 """What each box and frame says, and so how large it is. Sizes hold for every lens and step, so nothing moves."""
 
 import math
+from collections import defaultdict
 
 from difftool.observe.folding_view import Box, View
-from difftool_widgets import wording
+from difftool_widgets import formulas, previews, wording
 from difftool_widgets.layout import Sketch
 from difftool_widgets.wording import Json, clipped, columns
 
@@ -28,6 +29,26 @@ def faces(view: View) -> list[Json]:
     """The text and size of each box."""
     rows = len(value_rows(view))
     return [_face(view, box, rows) for box in view.boxes]
+
+
+def times(view: View) -> list[Json | None]:
+    """How long each box took in each direction, and its share of the slowest box's time. Leaves take none."""
+    backward: dict[int, float] = defaultdict(float)
+    for event in view.outline.recording.events:
+        if event.seconds:
+            backward[view.home[event.node]] += event.seconds
+    forward = [sum(node.seconds or 0 for node in box.members) for box in view.boxes]
+    totals = [seconds + backward[box] for box, seconds in enumerate(forward)]
+    slowest = max(totals, default=0)
+    return [
+        {
+            "rows": [f"{arrow} {wording.duration(part)}" if part else "" for arrow, part in zip("→←", parts)],
+            "share": round(total / slowest, 3),
+        }
+        if total
+        else None
+        for total, *parts in zip(totals, forward, (backward[box] for box in range(len(forward))))
+    ]
 
 
 def carries_derivatives(box: Box) -> bool:
@@ -59,11 +80,11 @@ def _face(view: View, box: Box, rows: int) -> Json:
         if subtitle in ("", name):
             subtitle = wording.counted(len(box.members), "op")
     else:
-        op, subtitle = wording.operation(node), ""
+        op, subtitle = formulas.operation(node), ""
         path = node.label if node.role == "parameter" else "" if node.label else view.outline.lone_modules.get(node.id)
-        name = _relative(view, path, box.frame) if path else node.label or ("" if op else wording.leaf_kind(node))
+        name = _relative(view, path, box.frame) if path else node.label or ("" if op else formulas.leaf_kind(node))
     op, name, subtitle = clipped(op), clipped(name if name != op or node.label else ""), clipped(subtitle, 22)
-    value = wording.glance(node.value, node.shape)
+    value = previews.glance(node.value, node.shape)
     if node.id in view.outline.outputs:
         value = {"text": wording.counted(view.outline.outputs[node.id], "result")}
     widths = [
@@ -80,7 +101,7 @@ def _face(view: View, box: Box, rows: int) -> Json:
         "subtitle": subtitle,
         "tracked": carries_derivatives(box),
         "value": value,
-        "tangent": None if node.tangent is None else wording.derivative_glance(node.tangent),
+        "tangent": None if node.tangent is None else previews.derivative_glance(node.tangent),
         "width": 2 * math.ceil(max(widths) / 2 + PADDING),
         "height": HEADER + SUBTITLE * bool(fold) + ROW * rows + 4,
     }
@@ -93,4 +114,4 @@ def _relative(view: View, path: str, frame: int | None) -> str:
         if fold.kind == "module" and path.startswith(f"{fold.title}."):
             path = path.removeprefix(f"{fold.title}.")
             break
-    return wording.path(path)
+    return formulas.path(path)

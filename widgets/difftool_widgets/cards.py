@@ -8,7 +8,7 @@ from difftool.observe.folding import Fold
 from difftool.observe.folding_view import View, result_of
 from difftool.observe.recording import Event, Finding, RecordedNode
 from difftool.observe.values import Summary, Value
-from difftool_widgets import wording
+from difftool_widgets import formulas, previews, wording
 from difftool_widgets.steps import Step
 from difftool_widgets.wording import Json, counted
 
@@ -100,7 +100,7 @@ class Cards:
         return card + self._notes(self.view.outline.keys[node.id])
 
     def of_fold(self, fold: Fold, members: Sequence[RecordedNode], leaves: Iterable[RecordedNode] = ()) -> Card:
-        card = [_block("title", wording.path(fold.title))]
+        card = [_block("title", formulas.path(fold.title))]
         card.append(_block("note", ", ".join(filter(None, [fold.subtitle, counted(len(members), "op")]))))
         card += self._source(members[-1]) if len({node.source for node in members}) == 1 else []
         if self.findings:
@@ -109,7 +109,7 @@ class Cards:
         card += self._values(result_of(members), "result")
         parameters = [leaf for leaf in leaves if leaf.role == "parameter"]
         for leaf in parameters[:_MOST_LISTED]:
-            gradient = "" if leaf.grad is None else f", ∂ {wording.derivative_glance(leaf.grad)['text']}"
+            gradient = "" if leaf.grad is None else f", ∂ {previews.derivative_glance(leaf.grad)['text']}"
             card.append(_fact(leaf.label.removeprefix(f"{fold.title}."), wording.shape(leaf.shape) + gradient))
         if len(parameters) > _MOST_LISTED:
             card.append(_block("note", f"and {counted(len(parameters) - _MOST_LISTED, 'more parameter')}"))
@@ -135,11 +135,11 @@ class Cards:
         else:
             node = self.nodes[ops[0].node]
             card = self._forward(node) if ops[0].kind == "forward" else self._backward(node, events)
-            card[1:1] = [_block("note", f"in {wording.path(fold.title)} {fold.subtitle}")] if fold else []
+            card[1:1] = [_block("note", f"in {formulas.path(fold.title)} {fold.subtitle}")] if fold else []
         return card + self._memory(events)
 
     def _name(self, id: int) -> str:
-        return wording.name(self.nodes[id], self.nodes)
+        return formulas.name(self.nodes[id], self.nodes)
 
     def _partial(self, id: int, backward_pass: int | None) -> str:
         """`∂loss/∂x`."""
@@ -151,11 +151,11 @@ class Cards:
 
     def _term(self, sign: str, caption: str, value: Value | None, node: int, secret: bool = False) -> Json:
         """A secret term is hidden in a quiz until the box of `node` is revealed."""
-        term = {"sign": sign, "caption": caption, "value": wording.in_full(value, self.nodes[node].shape)}
+        term = {"sign": sign, "caption": caption, "value": previews.in_full(value, self.nodes[node].shape)}
         return term | {"secret": self.view.boxes[self.view.home[node]].key} if secret else term
 
     def _heading(self, node: RecordedNode) -> Card:
-        return [_block("title", wording.definition(node, self.nodes)), *self._source(node)]
+        return [_block("title", formulas.definition(node, self.nodes)), *self._source(node)]
 
     def _source(self, node: RecordedNode) -> Card:
         return [_block("source", node.line.strip()[:300], name=node.source)] if node.source else []
@@ -169,9 +169,6 @@ class Cards:
             "finding", finding.message, name=finding.kind, key=self.view.outline.keys[finding.node], box=box.key
         )
 
-    def _reason(self, reason: str) -> str:
-        return f"{reason}: {_REASONS[reason]}" if reason in _REASONS else reason
-
     def _values(self, node: RecordedNode, caption: str = "value") -> Card:
         values = {caption: node.value, "tangent": node.tangent, "gradient": node.grad}
         terms = [
@@ -180,7 +177,7 @@ class Cards:
             if value is not None
         ]
         facts = [
-            _fact(name, wording.statistics(value)) | {"spoiler": name == "gradient"}
+            _fact(name, previews.statistics(value)) | {"spoiler": name == "gradient"}
             for name, value in values.items()
             if isinstance(value, Summary) and value.count > 16
         ]
@@ -199,13 +196,13 @@ class Cards:
         card = self._heading(node)
         parents = [self.nodes[parent] for parent in node.parents[:3]]
         if node.formula and all(isinstance(each.value, float) for each in (node, *parents)) and len(node.parents) <= 3:
-            numbers = wording.operand_names(node, self.nodes)
+            numbers = formulas.operand_names(node, self.nodes)
             for operand in node.operands:
                 if operand.node is not None and isinstance(value := self.nodes[operand.node].value, float):
-                    numbers[operand.name] = wording.bracketed(value)
-            text = wording.formula(node.formula, numbers).replace("((", "(").replace("))", ")")
-            text = text if text.count("(") == text.count(")") else wording.formula(node.formula, numbers)
-            card.append(_block("formula", f"{text} = {wording.in_full(node.value)['text']}", large=True))
+                    numbers[operand.name] = formulas.bracketed(value)
+            text = formulas.formula(node.formula, numbers).replace("((", "(").replace("))", ")")
+            text = text if text.count("(") == text.count(")") else formulas.formula(node.formula, numbers)
+            card.append(_block("formula", f"{text} = {previews.in_full(node.value)['text']}", large=True))
         else:
             terms = [self._term("", self._name(each.id), each.value, each.id) for each in parents]
             card.append(_equation(*terms, self._term("→", node.label or "result", node.value, node.id)))
@@ -236,8 +233,8 @@ class Cards:
         sender, target = self.nodes[event.edge[0]], event.node
         template = sender.operands[event.edge[1]].derivative if event.edge[1] < len(sender.operands) else ""
         upstream = self._partial(sender.id, event.backward_pass)
-        names = wording.operand_names(sender, self.nodes) | {"grad": upstream, "out": self._name(sender.id)}
-        rule = wording.formula(template, names) if template else f"{sender.op}.backward({upstream})"
+        names = formulas.operand_names(sender, self.nodes) | {"grad": upstream, "out": self._name(sender.id)}
+        rule = formulas.formula(template, names) if template else f"{sender.op}.backward({upstream})"
         if sender.op == "output":
             rule = upstream
         sign = "=" if event.previous is None else "+="
@@ -296,7 +293,7 @@ class Cards:
         return card
 
     def _through(self, fold: Fold | None, ops: Sequence[Step], events: Sequence[Event]) -> Card:
-        card = [_block("title", wording.path(fold.title) if fold else counted(len(ops), "op"))]
+        card = [_block("title", formulas.path(fold.title) if fold else counted(len(ops), "op"))]
         if fold:
             card.append(_block("note", f"{counted(len(ops), 'op')}. Open the box to take them one at a time."))
         last = result_of([self.nodes[step.node] for step in ops])
@@ -323,6 +320,10 @@ class Cards:
         gone = [event for event in events if event.kind in ("release", "free")]
         named = [label for event in gone if (label := self.nodes[event.node].label)]
         title = "Saved arrays go" if gone[0].kind == "release" else f"{counted(len(gone), 'node')} freed"
-        card = [_block("title", title), _block("note", self._reason(gone[0].reason or "unreachable"))]
+        reason = gone[0].reason or "unreachable"
+        card = [
+            _block("title", title),
+            _block("note", f"{reason}: {_REASONS[reason]}" if reason in _REASONS else reason),
+        ]
         card += [_fact("among them", _listed(list(dict.fromkeys(named))))] if named else []
         return [*card, _fact("released", wording.size(sum(event.bytes for event in gone)))]

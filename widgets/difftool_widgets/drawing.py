@@ -11,7 +11,7 @@ from difftool_widgets.wording import Json, columns
 
 MARGIN = 14
 PAPER, INK, MUTED, LINE, GRADIENT, ALARM = "#ffffff", "#1c2430", "#5f6b7a", "#8793a3", "#b34700", "#c4162a"
-_HEADERS = {"op": "#eef1f5", "parameter": "#d8f0e6", "input": "#dcebfb", "constant": PAPER}
+_HEADERS = {"op": "#eef1f5", "parameter": "#d8f0e6", "input": "#dcebfb", "constant": PAPER, "kernel": "#fde3c3"}
 _FOLD_HEADER, _FRAME, _SAVED = "#e9e4f8", "#f7f5fd", "#cfe4fa"
 _HEAT = ["#2166ac", "#4d94c8", "#92c1e0", "#d3e6f2", "#f6f6f6", "#fde3c3", "#f9b870", "#e8842a", "#b85406"]
 _RAMP = ["#7b6fd6", "#3b8fd0", "#22a79a", "#84b840", "#eda419"]
@@ -71,12 +71,7 @@ def draw(scene: Json, lens: str, step: int, quiz: bool) -> Drawing:
     if quiz:
         flows = {}
         states = [state | {"grad": {"text": "?"}} if "grad" in state else state for state in states]
-    shapes: list[Shape] = []
-    for frame in scene["frames"]:
-        shapes += [Rectangle(x, y, width, height, _FRAME, "#cfc7ea", 8) for x, y, width, height in frame["pieces"]]
-        x, y, *_ = frame["pieces"][0]
-        shapes.append(Text(x + 8, y + 15, frame["name"], 12, INK, True))
-        shapes.append(Text(x + 14 + 12 * LETTER * columns(frame["name"]), y + 15, frame["subtitle"], 10.5, MUTED))
+    shapes = list(_frames(scene))
     for position, link in enumerate(scene["links"]):
         colour, width, dashed = LINE, 1.3, not link["tracked"]
         if lens == "gradients" and (size := flows.get(position)) is not None:
@@ -101,6 +96,32 @@ def draw(scene: Json, lens: str, step: int, quiz: bool) -> Drawing:
         shapes.append(Text(0, height + 20, caption, 10.5, MUTED))
         width, height = max(width, round(10.5 * LETTER * len(caption))), height + 18
     return Drawing(width + 2 * MARGIN, height + 2 * MARGIN, shapes)
+
+
+def draw_jit(scene: Json, caption: str) -> Drawing:
+    shapes = list(_frames(scene))
+    for link in scene["links"]:
+        shapes += [Stroke(link["points"], LINE, 1.3, not link["tracked"]), Polygon(link["arrow"], LINE)]
+    for box in scene["boxes"]:
+        x, y, width, height = box["x"], box["y"], box["width"], box["height"]
+        shapes += [
+            Rectangle(x, y, width, height, PAPER, None, 6),
+            Rectangle(x, y, width, HEADER, _HEADERS.get(box["kind"], _FOLD_HEADER), None, 6),
+            Rectangle(x, y, width, height, None, LINE, 6, not box["tracked"]),
+            Text(x + PADDING, y + 15, box["title"], 13, INK),
+            Text(x + PADDING, y + HEADER + 12, box["line"], 10.5, MUTED),
+        ]
+    shapes.append(Text(0, scene["height"] + 20, caption, 10.5, MUTED))
+    width = max(scene["width"], round(10.5 * LETTER * columns(caption)))
+    return Drawing(width + 2 * MARGIN, scene["height"] + 18 + 2 * MARGIN, shapes)
+
+
+def _frames(scene: Json) -> Iterator[Shape]:
+    for frame in scene["frames"]:
+        yield from (Rectangle(x, y, width, height, _FRAME, "#cfc7ea", 8) for x, y, width, height in frame["pieces"])
+        x, y, *_ = frame["pieces"][0]
+        yield Text(x + 8, y + 15, frame["name"], 12, INK, True)
+        yield Text(x + 14 + 12 * LETTER * columns(frame["name"]), y + 15, frame.get("subtitle", ""), 10.5, MUTED)
 
 
 def _gradient_style(size: float | str, scale: tuple[int, int]) -> tuple[str, float, bool]:

@@ -22,12 +22,9 @@ from difftool_widgets.page import to_html
 from difftool_widgets.remains import Picture, display_with_picture
 from difftool_widgets.scene import Stage
 from difftool_widgets.svg import to_svg
-from difftool_widgets.wording import Json
+from difftool_widgets.wording import LENSES, Json
 
-LENSES = ("values", "gradients", "memory", "time")
 FORMATS = ("svg", "png", "dot", "html")
-_LARGEST_STILL = (900, 700)
-_MOST_PIXELS = 40e6
 
 
 class Explorer(anywidget.AnyWidget):
@@ -147,19 +144,15 @@ class Explorer(anywidget.AnyWidget):
         return draw(self._scene, self.lens, self.step, self.quiz)
 
     def _still(self) -> bytes:
-        from difftool_widgets.png import to_png  # matplotlib is slow to load
+        from difftool_widgets.png import to_still  # matplotlib is slow to load
 
-        drawing = self._drawing()
-        scale = min(1.25, _LARGEST_STILL[0] / drawing.width, _LARGEST_STILL[1] / drawing.height)
-        return to_png(drawing, scale, colours=64)
+        return to_still(self._drawing())
 
     def _export(self, format: str) -> bytes:
         if format == "png":
             from difftool_widgets.png import to_png
 
-            drawing = self._drawing()
-            room = (_MOST_PIXELS / (drawing.width * drawing.height)) ** 0.5
-            return to_png(drawing, min(2, room, 30_000 / max(drawing.width, drawing.height)))
+            return to_png(self._drawing())
         title = wording.clipped(self._scene["overview"][0]["text"], 80)
         if format == "svg":
             return to_svg(self._drawing(), title).encode()

@@ -1,8 +1,10 @@
 """One look for the widgets that draw with matplotlib, whatever the user's own settings."""
 
+import html
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -10,7 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 INK = "#1f2328"  # In SVG this becomes the page's own text colour, so one drawing suits both themes.
-STYLE: Any = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "difftool",
     "font.size": 9.5,
@@ -28,34 +30,44 @@ STYLE: Any = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "savefig.bbox": None,
+    "legend.frameon": False,
+    "hatch.color": "white",
+    "hatch.linewidth": 0.7,
     "grid.alpha": 0.12,
     **dict.fromkeys(["text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
     "grid.color": INK,
 }
 
 
-def render(draw: Callable[[], Figure], format: str) -> bytes:
-    """A figure as `svg` for a page, which takes the page's colours; or as `png`, on white."""
-    buffer = io.BytesIO()
-    with mpl.rc_context(STYLE), warnings.catch_warnings():
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has the fonts for a name in any script.
-        figure = draw()
-        if format == "png":
-            figure.savefig(buffer, format="png", dpi=90, facecolor="white")
-            return with_palette(buffer)
-        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(buffer, format="svg", facecolor="none", metadata=unsigned)
-    return inline_svg(buffer.getvalue())
+        yield
 
 
-def inline_svg(svg: bytes) -> bytes:
-    """A file as an element for a page. Matplotlib's rule for `*` would restyle every other drawing there."""
-    element = svg[svg.index(b"<svg") :].replace(b"<svg", b'<svg class="dt-figure"', 1)
-    return element.replace(b">*{", b">.dt-figure *{", 1).replace(f": {INK}".encode(), b": currentColor")
-
-
-def with_palette(png: io.BytesIO) -> bytes:
-    """A quarter of the size, which matters in a saved notebook."""
-    smaller = io.BytesIO()
-    Image.open(png).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(smaller, "png")
+def to_file(draw: Callable[[], Figure], format: str) -> bytes:
+    """A figure on white, as `png`, `svg` or `pdf`."""
+    file = io.BytesIO()
+    with styled():
+        draw().savefig(file, format=format, dpi=90, facecolor="white")
+    if format != "png":
+        return file.getvalue()
+    smaller = io.BytesIO()  # A palette makes it a quarter of the size, which matters in a saved notebook.
+    Image.open(file).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(smaller, "png")
     return smaller.getvalue()
+
+
+def to_html(draw: Callable[[], Figure], description: str) -> str:
+    """A figure as an element that takes the page's colours, and shrinks to its width."""
+    file = io.StringIO()
+    with styled():
+        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        draw().savefig(file, format="svg", facecolor="none", metadata=unsigned)
+    svg = "<svg" + file.getvalue().partition("<svg")[2]
+    svg = svg.replace("<svg", '<svg style="display:block;max-width:100%;height:auto"', 1)
+    svg = svg.replace(">*{", ">.dt-figure *{", 1)  # Matplotlib's rule would restyle every other drawing on the page.
+    return (
+        f'<div class="dt-figure" role="img" aria-label="{html.escape(description)}" '
+        f'style="color:var(--jp-content-font-color1,inherit)">{svg.replace(f": {INK}", ": currentColor")}</div>'
+    )

@@ -8,20 +8,17 @@ from typing import Any, Self
 import ipywidgets
 import traitlets
 from IPython.core.getipython import get_ipython
+from matplotlib.figure import Figure
 
 from difftool.core.source import explain
 from difftool.nn import Module
 from difftool.observe.flow_history import FlowStep
 from difftool.observe.flow_monitor import FlowMonitor
 from difftool.observe.throttle import Throttle
-from difftool_widgets import gradient_flow_plot
+from difftool_widgets import figures, gradient_flow_plot
 from difftool_widgets.remains import Picture, display_with_picture
 
-_FRAME = (
-    "<style>.dt-flow svg{{width:100%;max-width:960px;height:auto;display:block}}</style>"
-    '<div class="dt-flow" role="img" aria-label="Plots of gradient norm, update size, gradient histogram and dead '
-    'units, for each layer" style="color:var(--jp-content-font-color1,inherit)">{svg}</div>'
-)
+_DESCRIPTION = "Plots of gradient norm, update size, gradient histogram and dead units, for each layer"
 _MOST_IN_MEANING = 64
 
 # One budget for them all, however often the cell that makes one was run.
@@ -74,7 +71,7 @@ class GradientFlow(ipywidgets.VBox):  # type: ignore[misc]
         self._chooser.value = self._layer()
         self._chooser.observe(self._chosen, "value")
         self._status.value = self._summary()
-        self._plots.value = _FRAME.format(svg=self._render("svg").decode())
+        self._plots.value = figures.to_html(self._figure, _DESCRIPTION)
 
     def stop(self) -> None:
         """Stop following the module. The history and the plots stay."""
@@ -101,14 +98,14 @@ class GradientFlow(ipywidgets.VBox):  # type: ignore[misc]
         self.refresh()
         self._pictured = self._state()
         text = f"GradientFlow({len(self._monitor.layers)} layers)"  # No count of steps: the picture may gain more.
-        picture = display_with_picture(self, self._render("png"), text, self._meaning())
+        picture = display_with_picture(self, figures.to_file(self._figure, "png"), text, self._meaning())
         self._pictures = [*self._pictures[-3:], picture]
 
     def _settle(self) -> None:
         """Bring the plots, and the pictures that remain in the notebook, up to date."""
         self.refresh()
         if self._pictures and self._pictured != self._state():
-            self._pictured, png = self._state(), self._render("png")
+            self._pictured, png = self._state(), figures.to_file(self._figure, "png")
             for picture in self._pictures:
                 picture.update(png)
 
@@ -127,8 +124,8 @@ class GradientFlow(ipywidgets.VBox):  # type: ignore[misc]
     def _selected_changed(self, change: Any) -> None:
         self.refresh()
 
-    def _render(self, format: str) -> bytes:
-        return gradient_flow_plot.render(self.history, self._layer(), format)
+    def _figure(self) -> Figure:
+        return gradient_flow_plot.draw(self.history, self._layer())
 
     def _summary(self) -> str:
         steps, layer = self._monitor.steps_seen, self._layer()

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from difftool.observe.flow_history import HISTOGRAM_POWERS, FlowStep
-from difftool_widgets import figures
 from difftool_widgets.figures import INK
 
 MOST_LAYERS = 16
@@ -22,10 +21,6 @@ _BAD = "#e03131"
 # From the first layer to the last. No colour is too dark for a dark page, or too pale for a white one.
 _DEPTH = LinearSegmentedColormap.from_list("depth", ["#9b59d0", "#3b82d9", "#17a589", "#a3b518"])
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def render(steps: Sequence[FlowStep], selected: str, format: str) -> bytes:
-    return figures.render(lambda: draw(steps, selected), format)
 
 
 def draw(steps: Sequence[FlowStep], selected: str) -> Figure:

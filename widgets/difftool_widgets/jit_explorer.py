@@ -12,16 +12,15 @@ from difftool.jit._ir import Graph
 from difftool.jit._printing import group_names
 from difftool_widgets import wording
 from difftool_widgets.bundle import asset, bundle
-from difftool_widgets.drawing import Drawing
-from difftool_widgets.jit_scene import Picture, card_text, draw, group_card, names_of
+from difftool_widgets.drawing import Drawing, draw_jit
+from difftool_widgets.jit_scene import Diagram, card_text, group_card, names_of
 from difftool_widgets.layout import TooLargeError
+from difftool_widgets.png import to_png, to_still
 from difftool_widgets.remains import display_with_picture
 from difftool_widgets.svg import to_svg
 from difftool_widgets.wording import Json
 
 VIEWS = ("program", "forward", "backward")
-_LARGEST_STILL = (900, 700)
-_MOST_PIXELS = 40e6
 _MOST_LINES = 60
 _PASSES = {
     "capture": "The program as it was written. Nothing is known of its values yet.",
@@ -78,18 +77,13 @@ class JitExplorer(anywidget.AnyWidget):
         suffix, drawing = Path(path).suffix.lower(), self._drawing()
         if suffix not in (".svg", ".png"):
             raise ValueError(f"cannot tell how to save {os.fspath(path)!r}: end the name in .svg or .png")
-        room = min((_MOST_PIXELS / (drawing.width * drawing.height)) ** 0.5, 30_000 / max(drawing[:2]))
-        write_atomically(
-            path, to_svg(drawing, self._scene["caption"]) if suffix == ".svg" else _png(drawing, min(2, room))
-        )
+        write_atomically(path, to_svg(drawing, self._scene["caption"]) if suffix == ".svg" else to_png(drawing))
 
     def __repr__(self) -> str:
         return f"JitExplorer({self.graph.name}, {wording.counted(len(self.graph.subgraphs), 'subgraph')})"
 
     def _ipython_display_(self) -> None:
-        drawing = self._drawing()
-        scale = min(1.25, _LARGEST_STILL[0] / drawing.width, _LARGEST_STILL[1] / drawing.height)
-        display_with_picture(self, _png(drawing, scale, 64), repr(self), self._meaning())
+        display_with_picture(self, to_still(self._drawing()), repr(self), self._meaning())
 
     def _meaning(self) -> Json:
         graph = self.graph
@@ -100,7 +94,7 @@ class JitExplorer(anywidget.AnyWidget):
         return {"version": 1, "kind": "jit", "stage": self.stage, "nodes": nodes[:200], "groups": groups[:40]}
 
     def _drawing(self) -> Drawing:
-        return draw(self._scene, self._scene["message"] or self._scene["caption"])
+        return draw_jit(self._scene, self._scene["message"] or self._scene["caption"])
 
     @traitlets.validate("stage")
     def _known_stage(self, proposal: Json) -> str:
@@ -119,17 +113,17 @@ class JitExplorer(anywidget.AnyWidget):
         view = "forward" if view == "backward" and group and group.backward is None else view
         caption = f"{graph.name}, after {self.stage}"
         if group is None or view == "program":
-            picture, card = Picture(graph, graph.body), self._overview(graph)
+            diagram, card = Diagram(graph, graph.body), self._overview(graph)
         else:
             names, caption = names_of(graph), f"{caption}: {view} of {groups[group]}"
             card = group_card(group, groups[group], names)
             if view == "backward" and group.backward is not None:
                 ends = [f"∂ {names[value]}" for value in group.forward.inputs]
-                picture = Picture(graph, group.backward, saved=group.saved, ends=ends)
+                diagram = Diagram(graph, group.backward, saved=group.saved, ends=ends)
             else:
-                picture = Picture(graph, group.forward, saved=group.saved)
+                diagram = Diagram(graph, group.forward, saved=group.saved)
         try:
-            scene = picture.scene() | {"message": ""}
+            scene = diagram.scene() | {"message": ""}
         except TooLargeError:
             message = "This graph is too large to draw. print(graph) shows all of it as text."
             scene = {"width": 0, "height": 0, "boxes": [], "frames": [], "links": [], "message": message}
@@ -151,9 +145,3 @@ class JitExplorer(anywidget.AnyWidget):
         if len(self._stages) == 1:
             card.append(card_text("note", "To see the passes, show f.graph_for(inputs)."))
         return [*card, card_text("code", "\n".join(lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES)))]
-
-
-def _png(drawing: Drawing, scale: float, colours: int | None = None) -> bytes:
-    from difftool_widgets.png import to_png  # matplotlib is slow to load
-
-    return to_png(drawing, scale, colours=colours)

@@ -8,14 +8,12 @@ from difftool.backends.cuda.formula_source import source_of
 from difftool.jit._ir import Block, Graph, Node, Subgraph, Value, values_in
 from difftool.jit._printing import Names, block_lines, group_names, kind_text, node_text
 from difftool_widgets import wording
+from difftool_widgets.arrows import arrow_along
 from difftool_widgets.boxes import HEADER, LETTER, PADDING, ROW
-from difftool_widgets.drawing import INK, LINE, MARGIN, MUTED, PAPER, Drawing, Polygon, Rectangle, Shape, Stroke, Text
 from difftool_widgets.layout import Sketch
-from difftool_widgets.scene import _route
 from difftool_widgets.wording import Json, clipped, columns
 from difftool_widgets.wrapping import arrange
 
-_TINTS = {"op": "#eef1f5", "input": "#dcebfb", "parameter": "#d8f0e6", "fold": "#e9e4f8", "kernel": "#fde3c3"}
 _BRANCHES = {"if": ("then", "else"), "loop": ("loop body",), "grad_mode": ("grad mode",)}
 
 
@@ -52,7 +50,7 @@ def group_card(group: Subgraph, title: str, names: Names) -> list[Json]:
     return card
 
 
-class Picture:
+class Diagram:
     """One block, drawn. A subgraph is a frame around its ops."""
 
     def __init__(self, graph: Graph, block: Block, *, saved: Sequence[Value] = (), ends: Sequence[str] = ()) -> None:
@@ -86,7 +84,9 @@ class Picture:
             "height": math.ceil(layout.height),
             "boxes": [box | {"x": round(at.x, 1), "y": round(at.y, 1)} for box, at in zip(boxes, layout.boxes)],
             "frames": [frame | {"pieces": list(map(list, pieces))} for frame, pieces in zip(frames, layout.frames)],
-            "links": [{"tracked": flows, **_route(route)} for flows, route in zip(self._links.values(), layout.links)],
+            "links": [
+                {"tracked": flows, **arrow_along(route)} for flows, route in zip(self._links.values(), layout.links)
+            ],
         }
 
     def _box(self, kind: str, title: str, line: str, card: list[Json], frame: int | None, tracked: bool) -> int:
@@ -174,24 +174,3 @@ class Picture:
 def _is_tracked(value: Value) -> bool:
     """Before specialization nothing is known, and nothing is drawn dashed. Nor is a gradient."""
     return value.kind is None or value.kind.tracked or value.name.startswith("grad")
-
-
-def draw(scene: Json, caption: str) -> Drawing:
-    shapes: list[Shape] = []
-    for frame in scene["frames"]:
-        shapes += [Rectangle(x, y, width, height, "#f7f5fd", "#cfc7ea", 8) for x, y, width, height in frame["pieces"]]
-        shapes.append(Text(frame["pieces"][0][0] + 8, frame["pieces"][0][1] + 15, frame["name"], 12, INK, True))
-    for link in scene["links"]:
-        shapes += [Stroke(link["points"], LINE, 1.3, not link["tracked"]), Polygon(link["arrow"], LINE)]
-    for box in scene["boxes"]:
-        x, y, width, height = box["x"], box["y"], box["width"], box["height"]
-        shapes += [
-            Rectangle(x, y, width, height, PAPER, None, 6),
-            Rectangle(x, y, width, HEADER, _TINTS[box["kind"]], None, 6),
-            Rectangle(x, y, width, height, None, LINE, 6, not box["tracked"]),
-            Text(x + PADDING, y + 15, box["title"], 13, INK),
-            Text(x + PADDING, y + HEADER + 12, box["line"], 10.5, MUTED),
-        ]
-    shapes.append(Text(0, scene["height"] + 20, caption, 10.5, MUTED))
-    width = max(scene["width"], round(10.5 * LETTER * columns(caption)))
-    return Drawing(width + 2 * MARGIN, scene["height"] + 18 + 2 * MARGIN, shapes)

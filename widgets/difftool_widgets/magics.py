@@ -1,6 +1,5 @@
 """The cell magics that `%load_ext difftool` adds."""
 
-import importlib
 import sys
 from typing import Any
 
@@ -9,8 +8,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
 import difftool
-
-_LENSES = ("values", "gradients", "memory", "time")
+from difftool_widgets.timing_magic import time_cell
+from difftool_widgets.wording import LENSES
 
 
 def register(shell: InteractiveShell) -> None:
@@ -36,7 +35,7 @@ def register(shell: InteractiveShell) -> None:
 
     def timings(line: str, cell: str) -> Any:
         """Times inference, forward and backward of the cell, and plots them."""
-        return importlib.import_module("difftool_widgets.timings").time_cell(line, cell, shell.user_ns)
+        return time_cell(line, cell, shell.user_ns)
 
     shell.register_magic_function(graph, "cell")
     shell.register_magic_function(timings, "cell")
@@ -46,16 +45,14 @@ def _read(line: str) -> tuple[dict[str, Any], str]:
     options: dict[str, Any] = {}
     name = ""
     for word in line.split():
-        if word in _LENSES:
+        if word in LENSES:
             options["lens"] = word
         elif word == "quiz":
             options["quiz"] = True
         elif word.isidentifier() and not name:
             name = word
         else:
-            raise UsageError(
-                f"%%graph does not understand {word!r}. Write %%graph [{'|'.join(_LENSES)}] [quiz] [NAME]."
-            )
+            raise UsageError(f"%%graph does not understand {word!r}. Write %%graph [{'|'.join(LENSES)}] [quiz] [NAME].")
     return options, name
 
 

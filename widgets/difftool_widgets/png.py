@@ -17,10 +17,23 @@ from PIL import Image
 from difftool_widgets.drawing import MARGIN, PAPER, Drawing, Polygon, Rectangle, Stroke, Text
 
 _FONT = "DejaVu Sans Mono"  # it ships with matplotlib
+_LARGEST_STILL = (900, 700)
+_MOST_PIXELS, _LONGEST_SIDE = 40e6, 30_000
 
 
-def to_png(drawing: Drawing, scale: float, *, colours: int | None = None) -> bytes:
-    """With `colours`, the picture is reduced to so many, which makes it a few times smaller."""
+def to_png(drawing: Drawing) -> bytes:
+    """At twice its size, unless that is more than viewers open."""
+    room = (_MOST_PIXELS / (drawing.width * drawing.height)) ** 0.5
+    return _encoded(_painted(drawing, min(2, room, _LONGEST_SIDE / max(drawing.width, drawing.height))))
+
+
+def to_still(drawing: Drawing) -> bytes:
+    """Small and in few colours, for a saved notebook."""
+    image = _painted(drawing, min(1.25, _LARGEST_STILL[0] / drawing.width, _LARGEST_STILL[1] / drawing.height))
+    return _encoded(image.quantize(64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE))
+
+
+def _painted(drawing: Drawing, scale: float) -> Image.Image:
     width, height = max(round(drawing.width * scale), 1), max(round(drawing.height * scale), 1)
     renderer: Any = RendererAgg(width, height, 72 * scale)  # type: ignore[no-untyped-call]
     placed = Affine2D().translate(MARGIN, MARGIN).scale(scale, -scale).translate(0, height)
@@ -46,9 +59,10 @@ def to_png(drawing: Drawing, scale: float, *, colours: int | None = None) -> byt
         if not isinstance(shape, Polygon) and shape.dashed:
             pen.set_dashes(0, [4, 3])
         renderer.draw_path(pen, path, placed, to_rgba(fill) if fill else None)
-    image = Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")
-    if colours:
-        image = image.quantize(colours, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    return Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")
+
+
+def _encoded(image: Image.Image) -> bytes:
     file = io.BytesIO()
     image.save(file, "png")
     return file.getvalue()

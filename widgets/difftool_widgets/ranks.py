@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets
 import traitlets
+from matplotlib.figure import Figure
 
 from difftool.distributed._timeline import BackwardTimes
 from difftool_widgets import figures, ranks_plot
@@ -16,7 +17,6 @@ MOST_ROWS = 200
 
 _STYLE = (
     "<style>.dt-ranks{color:var(--jp-content-font-color1,inherit);line-height:1.5}"
-    ".dt-ranks svg{width:100%;max-width:960px;height:auto;display:block}"
     ".dt-ranks td,.dt-ranks th{padding:0 .8em;text-align:right}</style>"
 )
 
@@ -51,11 +51,11 @@ class RankTimeline(ipywidgets.VBox):  # type: ignore[misc]
         summary = _summary(ranks)
         if self._rank_count > len(ranks):
             summary += f" The first {len(ranks)} of {self._rank_count} ranks are shown."
-        picture = f'<div role="img" aria-label="{html.escape(summary)}">{self._render("svg").decode()}</div>'
+        picture = figures.to_html(self._figure, summary)
         self._view.value = f'{_STYLE}<div class="dt-ranks">{picture}{html.escape(summary)}{_table(ranks)}</div>'
 
-    def _render(self, format: str) -> bytes:
-        return figures.render(lambda: ranks_plot.draw(self._passes[self.step]), format)
+    def _figure(self) -> Figure:
+        return ranks_plot.draw(self._passes[self.step])
 
     def __repr__(self) -> str:
         return f"RankTimeline({self._rank_count} ranks, {len(self._passes)} backward passes)"
@@ -64,7 +64,7 @@ class RankTimeline(ipywidgets.VBox):  # type: ignore[misc]
         buckets = self._passes[self.step][0].buckets
         contents = [{each.name: each.uses for each in bucket.gradients} for bucket in buckets[:MOST_ROWS]]
         meaning = {"version": 1, "kind": "rank_timeline", "ranks": self._rank_count, "buckets": contents}
-        display_with_picture(self, self._render("png"), repr(self), meaning)
+        display_with_picture(self, figures.to_file(self._figure, "png"), repr(self), meaning)
 
 
 def _summary(ranks: Sequence[BackwardTimes]) -> str:

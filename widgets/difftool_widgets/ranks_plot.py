@@ -35,7 +35,7 @@ def draw(ranks: Sequence[BackwardTimes]) -> Figure:
         "bucket waits for its turn, or a rank": Line2D([], [], color=_BUCKETS[0], linestyle=":"),
         "bucket is reduced": Patch(color=_BUCKETS[0]),
     }
-    figure.legend(keys.values(), keys, loc="upper right", ncols=4, frameon=False, fontsize=8.5)
+    figure.legend(keys.values(), keys, loc="upper right", ncols=4, fontsize=8.5)
     return figure
 
 

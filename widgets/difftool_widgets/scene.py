@@ -2,21 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from difftool.observe.folding import Fold, Item, Outline
 from difftool.observe.folding_view import View, first_views
 from difftool.observe.recording import Finding, Recording
 from difftool_widgets import boxes, curves, timeline
+from difftool_widgets.arrows import arrow_along
 from difftool_widgets.cards import Cards
-from difftool_widgets.layout import Curve, Layout, TooLargeError
-from difftool_widgets.steps import split_into_steps
+from difftool_widgets.layout import Layout, TooLargeError
+from difftool_widgets.steps import PHASES, group_steps, split_into_steps
 from difftool_widgets.wording import Json
 from difftool_widgets.wrapping import arrange, scale_on_screen
 
 _LEGIBLE_SCALE = 0.78
 _MOST_WORDS = 60
-_ARROW = 7
 
 
 class Stage:
@@ -103,7 +103,7 @@ class Stage:
         replay = timeline.Replay(view)
         stops = self._stops(view, replay, cards)
         live = self.recording.origin == "live"
-        times = timeline.times(view)
+        times = boxes.times(view)
         marks = defaultdict(list)
         for finding in self.findings:
             marks[view.home[finding.node]].append(finding.kind)
@@ -138,11 +138,11 @@ class Stage:
     def _stops(self, view: View, replay: timeline.Replay, cards: Cards) -> list[Json]:
         live = self.recording.origin == "live"
         stops = []
-        for span in [range(len(self.steps))] if live else timeline.group_steps(self.steps, view):
+        for span in [range(len(self.steps))] if live else group_steps(self.steps, view):
             steps = self.steps[span.start : span.stop]
             events = self.recording.events[steps[0].start : steps[-1].stop]
             stop = replay.advance(events if self.recording.events else timeline.as_it_stands(view))
-            phase = timeline.PHASES.get(steps[0].kind, "free")
+            phase = PHASES.get(steps[0].kind, "free")
             stop.update(step=span[-1], phase=phase, card=[] if live else cards.of_steps(steps), boxes=[], links=[])
             if live or steps[0].kind == "start":
                 pass
@@ -169,26 +169,9 @@ class Stage:
     def _links(self, view: View, layout: Layout) -> list[Json]:
         tracked = [boxes.carries_derivatives(box) for box in view.boxes]
         return [
-            {"from": source, "to": target, "tracked": tracked[source] and tracked[target], **_route(route)}
+            {"from": source, "to": target, "tracked": tracked[source] and tracked[target], **arrow_along(route)}
             for (source, target, _), route in zip(view.links, layout.links)
         ]
-
-
-def _route(route: list[Curve]) -> Json:
-    """A link's Bézier control points, stopping short of its arrowhead, and the corners of that."""
-    points = [route[0][0], *(point for curve in route for point in curve[1:])]
-    tip = points[-1]
-    behind = next((point for point in reversed(points) if math.dist(point, tip) > _ARROW), points[0])
-    length = math.dist(behind, tip) or 1
-    dx, dy = (_ARROW * (end - start) / length for start, end in zip(behind, tip))
-    x, y = tip[0] - dx, tip[1] - dy
-    points = [(x, y) if math.dist(point, tip) < _ARROW else point for point in points]
-    arrow = [tip, (x - dy / 2, y + dx / 2), (x + dy / 2, y - dx / 2)]
-    return {"points": _flat(points), "arrow": _flat(arrow)}
-
-
-def _flat(points: Iterable[tuple[float, float]]) -> list[float]:
-    return [round(number, 1) for point in points for number in point]
 
 
 def _gradient_scale(stops: list[Json]) -> tuple[int, int]:

@@ -1,12 +1,17 @@
 """Divides a recording's events into the steps that a student takes: one op forward, or one op backward."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from difftool.observe.folding_view import View
 from difftool.observe.recording import Event
-from difftool_widgets.wording import Nodes
+from difftool_widgets.formulas import Nodes
 
 StepKind: TypeAlias = Literal["start", "forward", "backward", "deposit", "release", "free"]
+
+MOST_STOPS = 800
+PHASES = {"start": "forward", "forward": "forward", "backward": "backward", "deposit": "backward"}
 
 
 class Step(NamedTuple):
@@ -47,3 +52,20 @@ def _beginnings(events: list[Event], nodes: Nodes) -> Iterator[tuple[StepKind, i
         if kind:
             current = kind
             yield kind, event.node, position
+
+
+def group_steps(steps: Sequence[Step], view: View) -> list[range]:
+    """Which steps each stop covers. Steps that follow each other inside one closed fold make one stop."""
+    starts: list[int] = []
+    previous = None
+    for position, step in enumerate(steps):
+        box = view.home.get(step.node)
+        place = (PHASES.get(step.kind), box) if box is not None and view.boxes[box].fold else None
+        # Parameters inside a fold have no box to light up, so their gradients are stored in passing.
+        unseen = step.kind == "deposit" and not view.showing(step.node)
+        if not unseen and (place is None or place != previous):
+            starts.append(position)
+        previous = previous if unseen else place
+    if len(starts) > MOST_STOPS:
+        starts = [0, *starts[1 :: math.ceil(len(starts) / MOST_STOPS)]]
+    return [range(start, stop) for start, stop in zip(starts, [*starts[1:], len(steps)])]

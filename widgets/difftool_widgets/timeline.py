@@ -8,29 +8,8 @@ from dataclasses import dataclass, field
 from difftool.observe.folding_view import View
 from difftool.observe.recording import Event, RecordedNode
 from difftool.observe.values import Value, rms_of
-from difftool_widgets import wording
-from difftool_widgets.steps import Step
+from difftool_widgets import previews, wording
 from difftool_widgets.wording import Json
-
-MOST_STOPS = 800
-PHASES = {"start": "forward", "forward": "forward", "backward": "backward", "deposit": "backward"}
-
-
-def group_steps(steps: Sequence[Step], view: View) -> list[range]:
-    """Which steps each stop covers. Steps that follow each other inside one closed fold make one stop."""
-    starts: list[int] = []
-    previous = None
-    for position, step in enumerate(steps):
-        box = view.home.get(step.node)
-        place = (PHASES.get(step.kind), box) if box is not None and view.boxes[box].fold else None
-        # Parameters inside a fold have no box to light up, so their gradients are stored in passing.
-        unseen = step.kind == "deposit" and not view.showing(step.node)
-        if not unseen and (place is None or place != previous):
-            starts.append(position)
-        previous = previous if unseen else place
-    if len(starts) > MOST_STOPS:
-        starts = [0, *starts[1 :: math.ceil(len(starts) / MOST_STOPS)]]
-    return [range(start, stop) for start, stop in zip(starts, [*starts[1:], len(steps)])]
 
 
 def as_it_stands(view: View) -> list[Event]:
@@ -41,26 +20,6 @@ def as_it_stands(view: View) -> list[Event]:
         if released := next((node for node in box.members if node.released), None):
             events.append(Event("release", released.id, released.released))
     return events
-
-
-def times(view: View) -> list[Json | None]:
-    """How long each box took in each direction, and its share of the slowest box's time. Leaves take none."""
-    backward: dict[int, float] = defaultdict(float)
-    for event in view.outline.recording.events:
-        if event.seconds:
-            backward[view.home[event.node]] += event.seconds
-    forward = [sum(node.seconds or 0 for node in box.members) for box in view.boxes]
-    totals = [seconds + backward[box] for box, seconds in enumerate(forward)]
-    slowest = max(totals, default=0)
-    return [
-        {
-            "rows": [f"{arrow} {wording.duration(part)}" if part else "" for arrow, part in zip("→←", parts)],
-            "share": round(total / slowest, 3),
-        }
-        if total
-        else None
-        for total, *parts in zip(totals, forward, (backward[box] for box in range(len(forward))))
-    ]
 
 
 @dataclass
@@ -156,11 +115,11 @@ class Replay:
                     self._changes[copy].update(gone=True, note="unreachable")
         for id, gradient in self._gradients.items():
             for box in self._showing[id]:
-                self._changes[box]["grad"] = wording.derivative_glance(gradient)
+                self._changes[box]["grad"] = previews.derivative_glance(gradient)
         for box in sorted(self._ledger.touched):
             held = self._ledger.holdings[box]
             self._changes[box].update(bytes=held.bytes, saved=wording.size(held.bytes or held.most), note=held.note)
-        flows = {link: None if value is None else wording.magnitude(value) for link, value in self._flows.items()}
+        flows = {link: None if value is None else previews.magnitude(value) for link, value in self._flows.items()}
         return {"set": list(self._changes.items()), "flow": list(flows.items()), "restart": self._restart}
 
     def _begin(self, event: Event) -> None:

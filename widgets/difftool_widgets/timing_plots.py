@@ -1,16 +1,12 @@
 """The plots of `difftool.bench`'s results."""
 
 import base64
-import io
 import math
 import os
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from IPython.core.getipython import get_ipython
 from matplotlib.axes import Axes
@@ -20,7 +16,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from difftool._files import write_atomically
 from difftool.bench import Comparison, Cost, Profile, Report, Sweep, Timings
 from difftool.bench._display import duration
-from difftool_widgets.figures import INK, STYLE, inline_svg, with_palette
+from difftool_widgets import figures
+from difftool_widgets.figures import INK
 from difftool_widgets.remains import MEANING
 
 # Safe for colour-blind eyes, and never alone: bars also differ in hatching, and lines in their markers.
@@ -30,16 +27,8 @@ _MOST_BARS = 14
 _SECONDS = FuncFormatter(lambda seconds, _: duration(seconds) if seconds else "0")
 
 
-@contextmanager
-def _styled() -> Iterator[None]:
-    style: Any = STYLE | {"hatch.color": "white", "hatch.linewidth": 0.7, "legend.frameon": False}
-    with mpl.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
 def draw(result: Any) -> Figure:
-    with _styled():
+    with figures.styled():
         if isinstance(result, Sweep):
             return _sweep(result)
         if isinstance(result, Profile):
@@ -49,14 +38,8 @@ def draw(result: Any) -> Figure:
         return _phases(result.timings if isinstance(result, Report) else [result])
 
 
-def render(result: Any, format: str, *, for_page: bool = False) -> bytes:
-    """A picture on white; or, `for_page`, an SVG element that takes the page's own colours."""
-    buffer = io.BytesIO()
-    with _styled():
-        draw(result).savefig(buffer, format=format, dpi=96, facecolor="none" if for_page else "white")
-    if for_page:
-        return inline_svg(buffer.getvalue())
-    return with_palette(buffer) if format == "png" else buffer.getvalue()
+def render(result: Any, format: str) -> bytes:
+    return figures.to_file(lambda: draw(result), format)
 
 
 def save(result: Any, path: str | os.PathLike[str]) -> None:

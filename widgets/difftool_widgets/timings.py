@@ -1,28 +1,19 @@
-"""The timing widget, and the `%%timings` magic."""
+"""`dt.bench.widget`: the benchmark suite, with switches."""
 
-import ast
 import html
 import importlib.util
 from typing import Any
 
 import ipywidgets
-from IPython.core.error import UsageError
-from IPython.core.getipython import get_ipython
 
 import difftool
 from difftool import bench
 from difftool.bench._suite import POLICIES, has_pytorch
 from difftool.bench._workloads import SIZES
-from difftool_widgets import timing_plots
+from difftool_widgets import figures
 from difftool_widgets.remains import Picture, display_with_picture
 
-_FRAME = (
-    "<style>.dt-timings svg{{width:100%;max-width:760px;height:auto;display:block}}</style>"
-    '<div class="dt-timings" role="img" aria-label="{label}" style="color:var(--jp-content-font-color1,inherit)">'
-    "{svg}</div>"
-)
 _FITTED: Any = {"style": {"description_width": "initial"}, "layout": {"width": "auto"}}
-_USAGE = "Write %%timings [--repeats N] [--seconds S] [NAME]."
 
 
 class TimingWidget(ipywidgets.VBox):  # type: ignore[misc]
@@ -70,11 +61,10 @@ class TimingWidget(ipywidgets.VBox):  # type: ignore[misc]
         finally:
             self._button.disabled, self._status.value, self._progress.layout.visibility = False, "", "hidden"
         self.report = report
-        svg = timing_plots.render(report, "svg", for_page=True).decode()
-        self._plot.value = _FRAME.format(label=html.escape(repr(report)), svg=svg)
+        self._plot.value = figures.to_html(report.plot, repr(report))
         self._status.value = _speedups(report)
         for picture in self._pictures:
-            picture.update(timing_plots.render(report, "png"))
+            picture.update(figures.to_file(report.plot, "png"))
         return report
 
     def _clicked(self, button: Any) -> None:
@@ -97,7 +87,7 @@ class TimingWidget(ipywidgets.VBox):  # type: ignore[misc]
 
     def _ipython_display_(self) -> None:
         report = self.report or self.run()
-        picture = display_with_picture(self, timing_plots.render(report, "png"), repr(self), self._meaning())
+        picture = display_with_picture(self, figures.to_file(report.plot, "png"), repr(self), self._meaning())
         self._pictures = [*self._pictures[-3:], picture]
 
 
@@ -115,49 +105,3 @@ def _speedups(report: bench.Report) -> str:
     ours, theirs = (each.phases for each in report.timings)
     ratios = (f"{phase} {theirs[phase].median / ours[phase].median:.2g}×" for phase in ours)
     return f"Speed against PyTorch: {', '.join(ratios)}"
-
-
-def time_cell(line: str, cell: str, namespace: dict[str, Any]) -> bench.Timings:
-    """Time a cell whose last line gives a tensor. What the cell assigns is thrown away.
-
-    `line` is `[--repeats N] [--seconds S] [NAME]`. With a NAME, the timings are kept in that variable.
-    """
-    options, name = _read(line)
-    shell = get_ipython()
-    source = "\n" + (shell.transform_cell(cell) if shell else cell)  # A blank line stands in for the magic's own.
-    filename = shell.compile.cache(source) if shell else "<timings>"
-    tree = ast.parse(source, filename)
-    if any(isinstance(node, ast.Attribute) and node.attr == "backward" for node in ast.walk(tree)):
-        raise UsageError("%%timings runs backward itself. Leave that out, and end the cell with the result or loss.")
-    last = tree.body[-1] if tree.body else None
-    if not isinstance(last, ast.Expr | ast.Assign):
-        raise UsageError("%%timings needs a cell whose last line gives a tensor, such as `model(x)`.")
-    before = compile(ast.Module(tree.body[:-1], []), filename, "exec")
-    result = compile(ast.Expression(last.value), filename, "eval")
-
-    def timed() -> Any:
-        variables = dict(namespace)
-        exec(before, variables)
-        return eval(result, variables)
-
-    timed.__name__ = "the cell"
-    timings = bench.run(timed, **options)
-    if name:
-        namespace[name] = timings
-    return timings
-
-
-def _read(line: str) -> tuple[dict[str, Any], str]:
-    options: dict[str, Any] = {}
-    name, words = "", iter(line.replace("=", " ").split())
-    for word in words:
-        if word in ("--repeats", "--seconds"):
-            try:
-                options[word[2:]] = (int if word == "--repeats" else float)(next(words, ""))
-            except ValueError:
-                raise UsageError(f"{word} needs a number. {_USAGE}") from None
-        elif word.isidentifier() and not name:
-            name = word
-        else:
-            raise UsageError(f"%%timings does not understand {word!r}. {_USAGE}")
-    return options, name

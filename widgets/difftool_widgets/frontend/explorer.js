@@ -1,5 +1,5 @@
 // Puts the parts together, and keeps them in step with the model.
-import { button, html } from "./dom.js";
+import { html } from "./dom.js";
 import { Graph, isFold } from "./graph.js";
 import { legendFor } from "./legend.js";
 import { momentAt, stopAt } from "./moments.js";
@@ -51,14 +51,9 @@ export class Explorer {
       fullScreen: () => (document.fullscreenElement ? document.exitFullscreen() : this.element.requestFullscreen()),
     };
     this.#toolbar = new Toolbar(model, actions, hasKernel);
-    const zoom = html(
-      "div",
-      { class: "dt-zoom" },
-      button("−", "Zoom out", () => this.#viewport.zoom(0.8)),
-      button("+", "Zoom in", () => this.#viewport.zoom(1.25)),
-    );
     const canvas = html("div", { class: "dt-canvas" }, this.#viewport.element, this.#empty, this.#message);
-    const picture = html("div", { class: "dt-picture" }, canvas, html("div", { class: "dt-under" }, this.#legend, zoom));
+    const under = html("div", { class: "dt-under" }, this.#legend, this.#viewport.buttons);
+    const picture = html("div", { class: "dt-picture" }, canvas, under);
     /** @type {HTMLElement} */
     this.element = html(
       "div",

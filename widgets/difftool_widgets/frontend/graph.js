@@ -50,7 +50,7 @@ function drawFrame({ key, name, subtitle, pieces }) {
 }
 
 /** @param {Link} link */
-function drawLink({ points, arrow, tracked }) {
+export function drawLink({ points, arrow, tracked }) {
   const d = `M${points.slice(0, 2).join(" ")}C${points.slice(2).join(" ")}`;
   const parts = [svg("path", { d }), svg("polygon", { points: arrow.join(" ") })];
   return svg("g", { class: tracked ? "dt-link" : "dt-link dt-untracked" }, ...parts);

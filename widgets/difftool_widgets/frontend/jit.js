@@ -1,5 +1,6 @@
 // The explorer for a JIT graph. The kernel lays out each scene; selection happens here.
 import { button, html, svg } from "./dom.js";
+import { drawLink } from "./graph.js";
 import { Panel } from "./panel.js";
 import { Viewport } from "./viewport.js";
 
@@ -22,12 +23,6 @@ function drawJitFrame({ key, name, pieces }) {
     svg("svg", { x, y, width, height: 20 }, svg("text", { x: 8, y: 15, class: "dt-name" }, position ? `… ${name}` : name)),
   ]);
   return svg("g", { class: "dt-frame", "data-key": key, role: "button", tabindex: 0 }, ...parts);
-}
-
-/** @param {Link} link */
-function drawJitLink({ points, arrow, tracked }) {
-  const path = svg("path", { d: `M${points.slice(0, 2).join(" ")}C${points.slice(2).join(" ")}` });
-  return svg("g", { class: tracked ? "dt-link" : "dt-link dt-untracked" }, path, svg("polygon", { points: arrow.join(" ") }));
 }
 
 /** @param {JitBox} box */
@@ -73,14 +68,8 @@ class JitView {
   constructor(model) {
     this.#model = model;
     const fit = button("Fit", "Fit the graph", () => this.#viewport.fit(this.#scene));
-    const zoom = html(
-      "div",
-      { class: "dt-zoom" },
-      button("−", "Zoom out", () => this.#viewport.zoom(0.8)),
-      button("+", "Zoom in", () => this.#viewport.zoom(1.25)),
-    );
     const canvas = html("div", { class: "dt-canvas" }, this.#viewport.element, this.#message);
-    const picture = html("div", { class: "dt-picture" }, canvas, html("div", { class: "dt-under" }, jitLegend(), zoom));
+    const picture = html("div", { class: "dt-picture" }, canvas, html("div", { class: "dt-under" }, jitLegend(), this.#viewport.buttons));
     this.element = html(
       "div",
       { class: "dt-explorer dt-jit", role: "region", "aria-label": "JIT explorer", tabindex: 0, "data-lm-suppress-shortcuts": "true" },
@@ -118,7 +107,7 @@ class JitView {
   #paint() {
     const scene = this.#scene;
     const stage = scene.stages.indexOf(this.#model.get("stage"));
-    this.#content.replaceChildren(...scene.frames.map(drawJitFrame), ...scene.links.map(drawJitLink), ...scene.boxes.map(drawJitBox));
+    this.#content.replaceChildren(...scene.frames.map(drawJitFrame), ...scene.links.map(drawLink), ...scene.boxes.map(drawJitBox));
     this.#message.textContent = scene.message;
     for (const each of this.#views) {
       each.disabled = !scene.views.includes(each.name);

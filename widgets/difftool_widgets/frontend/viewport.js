@@ -1,11 +1,17 @@
 // Pan and zoom, by pointer and wheel.
-import { svg } from "./dom.js";
+import { button, html, svg } from "./dom.js";
 
 const [SMALLEST, LARGEST, LARGEST_FIT, LEGIBLE, EDGE] = [0.04, 4, 1.45, 0.6, 14];
 
 export class Viewport {
   /** Whether the reader has panned or zoomed since the last fit. */
   moved = false;
+  buttons = html(
+    "div",
+    { class: "dt-zoom" },
+    button("−", "Zoom out", () => this.zoom(0.8)),
+    button("+", "Zoom in", () => this.zoom(1.25)),
+  );
   #x = 0;
   #y = 0;
   #scale = 1;
