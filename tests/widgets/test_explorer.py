@@ -184,6 +184,55 @@ def test_recordings_are_compared_by_name():
     assert {"recipe", "recomputed"} <= notes
 
 
+def test_every_backward_pass_of_a_comparison_lines_up():
+    def run(ops):
+        with dt.record() as recording:
+            for count in ops:
+                h = leaf(1.0)
+                for _ in range(count):
+                    h = h.sin()
+                h.backward()
+        return recording
+
+    recordings = {"early": run([9, 1, 1]), "late": run([1, 1, 9])}
+    early, late = (
+        [curve["series"]["saved"][each.start - 1][0] for each in recordings[curve["name"]].passes]
+        for curve in dt.show(recordings)._scene["curves"]
+    )
+    assert early == late and len(set(early)) == 3
+
+
+def test_the_overview_writes_out_small_gradients_and_says_when_they_are_of_a_sum():
+    layer = nn.Linear(2, 2, bias=False)
+    lines = said(dt.show(layer, dt.tensor([[3.0, 5.0]]))._scene["overview"])
+    assert lines[-2].endswith("gradients of its sum.") and lines[-1] == "[['3', '5'], ['3', '5']]"
+    with dt.record() as recording:
+        layer(dt.ones(1, 2)).backward(dt.tensor([[1.0, 2.0]]))
+    assert not any("sum" in line for line in said(dt.show(recording)._scene["overview"]))
+
+
+def test_the_power_rule_is_written_with_its_number():
+    x = leaf(2.0)
+    y = x**3
+    y.backward()
+    assert "∂y/∂x = ∂y/∂y · 3 · x^2" in steps_said(dt.show(y), "backward")
+
+
+def test_a_name_that_is_not_there_is_reported_until_the_next_selection():
+    x = leaf(2.0)
+    explorer = dt.show(x * x, selected="hidden")
+    assert explorer._message == "Nothing in this graph is called 'hidden'."
+    explorer.selected = "x"
+    assert not explorer._message
+
+
+def test_a_model_in_the_wrong_place_is_told_where_to_go():
+    with pytest.raises(TypeError, match=r"(?s)cannot run this Linear: missing.*show\(model, x\)"):
+        dt.show(nn.Linear(2, 2))
+    with pytest.raises(TypeError, match=r"gradient_flow\(model\)"):
+        dt.watch(nn.Linear(2, 2))
+
+
 def test_a_comparison_opens_on_the_measure_that_differs():
     def run(allocated):
         with dt.record() as recording:

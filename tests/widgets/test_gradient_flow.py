@@ -33,6 +33,7 @@ def test_the_norm_plot_holds_the_history_and_marks_what_a_log_scale_cannot():
     assert list(b.get_ydata()) == [2] * 4
     assert b.get_linewidth() > a.get_linewidth()
     assert (list(zeros.get_xdata()), list(bad.get_xdata())) == ([1], [2])
+    assert [text.get_text() for text in axes.texts] == ["exactly 0: a", "NaN or ∞: a"]
 
 
 def test_many_layers_are_thinned_but_not_the_ends_or_the_selected_one():

@@ -59,6 +59,16 @@ def test_the_widget_runs_what_its_controls_say():
     assert "earlier settings" in widget._status.value
 
 
+def test_a_run_is_compared_with_the_previous_one_of_the_same_work(monkeypatch):
+    runs = [timings(scale=4), timings(scale=2), timings("other")]
+    monkeypatch.setattr(bench, "suite", lambda **_: Report([runs.pop(0)], settings={"size": "small"}))
+    widget, said = bench.widget(), []
+    for _ in range(3):
+        widget.run()
+        said.append(widget._status.value)
+    assert said == ["", "Speed against the previous run: forward 2×, backward 2×.", ""]
+
+
 def test_a_cell_is_timed_without_changing_the_notebook():
     namespace = {"w": dt.ones(3, requires_grad=True)}
     result = time_cell("--repeats 3 kept", "h = w.exp()\nloss = sum(h * k for k in range(2)).sum()", namespace)

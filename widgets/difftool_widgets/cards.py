@@ -41,6 +41,10 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def _is_all_ones(value: Value | None) -> bool:
+    return isinstance(value, Summary) and value.minimum == value.maximum == 1
+
+
 class Cards:
     """Writes the cards of one view. `notes` adds text to the card of the node or fold with that key."""
 
@@ -68,11 +72,10 @@ class Cards:
         if recording.truncated:
             card.append(_block("warning", recording.truncated))
         card += map(self._finding, self.findings[:20])
+        if any(_is_all_ones(self.nodes[root].grad) for root in roots):
+            card.append(_block("note", "The result is not one number, so these are the gradients of its sum."))
         if recording.passes and 0 < leaves <= _MOST_LISTED:
-            for node in recording.nodes:
-                if node.op == "leaf" and isinstance(node.grad, float):
-                    text = f"{self._partial(node.id, None)} = {wording.number(node.grad)}"
-                    card.append(_block("formula", text, large=True, spoiler=True))
+            card += self._leaf_gradients()
         if recording.origin == "snapshot" and any(node.value is None for node in recording.nodes):
             card.append(_block("note", "Tensors show only their shapes. Record them to see values and gradients:"))
             card.append(_block("code", "with dt.record() as rec:\n    ...\ndt.show(rec)"))
@@ -137,6 +140,19 @@ class Cards:
             card = self._forward(node) if ops[0].kind == "forward" else self._backward(node, events)
             card[1:1] = [_block("note", f"in {formulas.path(fold.title)} {fold.subtitle}")] if fold else []
         return card + self._memory(events)
+
+    def _leaf_gradients(self) -> Card:
+        """Those that are small enough to write out."""
+        card, tables = [], []
+        for node in self.recording.nodes:
+            if node.op != "leaf" or node.grad is None:
+                continue
+            partial = self._partial(node.id, None)
+            if isinstance(node.grad, float):
+                card.append(_block("formula", f"{partial} = {wording.number(node.grad)}", large=True, spoiler=True))
+            elif "cells" in (term := self._term("", partial, node.grad, node.id, secret=True))["value"]:
+                tables.append(term)
+        return [*card, _equation(*tables)] if tables else card
 
     def _name(self, id: int) -> str:
         return formulas.name(self.nodes[id], self.nodes)
@@ -321,9 +337,7 @@ class Cards:
         named = [label for event in gone if (label := self.nodes[event.node].label)]
         title = "Saved arrays go" if gone[0].kind == "release" else f"{counted(len(gone), 'node')} freed"
         reason = gone[0].reason or "unreachable"
-        card = [
-            _block("title", title),
-            _block("note", f"{reason}: {_REASONS[reason]}" if reason in _REASONS else reason),
-        ]
+        why = f"{reason}: {_REASONS[reason]}" if reason in _REASONS else reason
+        card = [_block("title", title), _block("note", why)]
         card += [_fact("among them", _listed(list(dict.fromkeys(named))))] if named else []
         return [*card, _fact("released", wording.size(sum(event.bytes for event in gone)))]

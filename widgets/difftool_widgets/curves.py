@@ -15,20 +15,20 @@ _MEASURES = {"live": "live_bytes", "saved": "saved_bytes", "allocated": "allocat
 def memory_curves(recordings: Mapping[str, Recording], stop_ends: Sequence[int]) -> list[Json]:
     """A curve per recording and measure, with x from 0 to 1 along the slider of the first recording.
 
-    `stop_ends` tells how many of its events have happened at each stop. The others are stretched so that backward
-    begins at the same place in all.
+    `stop_ends` tells how many of its events have happened at each stop. The others are stretched so that each
+    backward pass begins at the same place in all.
     """
     first = next(iter(recordings.values()))
     if not any(event.live_bytes or event.saved_bytes for event in first.events):
         return []
     along = np.interp(np.arange(1, len(first.events) + 1), stop_ends, np.linspace(0, 1, len(stop_ends)))
-    turn = along[_turning_point(first) - 1]
     curves = []
     for name, recording in recordings.items():
         count = len(recording.events)
         x = along
         if recording is not first:
-            x = np.interp(np.arange(1, count + 1), [0, _turning_point(recording), count], [0, turn, 1])
+            ours, theirs = zip(*zip(_turning_points(recording), _turning_points(first)))
+            x = np.interp(np.arange(1, count + 1), [0, *ours, count], [0, *along[np.subtract(theirs, 1)], 1])
         measures = _MEASURES if recording.origin == "recorded" else {"saved": _MEASURES["saved"]}
         series = {
             measure: thinned(x, np.array([getattr(event, field) for event in recording.events], dtype=np.int64))
@@ -58,5 +58,5 @@ def thinned(x: NDArray[np.float64], y: NDArray[np.int64]) -> list[tuple[float, i
     return list(zip(x[keep].round(4).tolist(), y[keep].tolist()))
 
 
-def _turning_point(recording: Recording) -> int:
-    return max(recording.passes[0].start, 1) if recording.passes else len(recording.events)
+def _turning_points(recording: Recording) -> list[int]:
+    return sorted(max(each.start, 1) for each in recording.passes) or [len(recording.events)]

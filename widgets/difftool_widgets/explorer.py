@@ -183,7 +183,7 @@ class Explorer(anywidget.AnyWidget):
 
     @traitlets.observe("selected")
     def _reveal(self, _: object = None) -> None:
-        key, stage = self.selected, self._stage
+        key, stage, self._message = self.selected, self._stage, ""
         if key and key not in self.visible and key not in self._opened():
             # A container that is never called, such as a `ModuleList`, stands for the first thing in it.
             inside = (name for name in stage.find(f"{key}.") if name.startswith(f"{key}."))
@@ -191,6 +191,8 @@ class Explorer(anywidget.AnyWidget):
             try:
                 if item is not None:
                     self._open(self._opened() | stage.folds_around(item))
+                elif stage.recording.origin != "live":  # There it may be yet to come.
+                    self._message = f"Nothing in this graph is called {key!r}."
             except TooLargeError as error:
                 self._message = str(error)
         self._tell_holders()

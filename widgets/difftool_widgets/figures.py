@@ -31,7 +31,6 @@ _STYLE: Any = {
     "figure.constrained_layout.use": False,
     "savefig.bbox": None,
     "legend.frameon": False,
-    "hatch.color": "white",
     "hatch.linewidth": 0.7,
     "grid.alpha": 0.12,
     **dict.fromkeys(["text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"], INK),

@@ -15,6 +15,8 @@ _TIGHTEST = 4
 _DEEPEST_NAME, _LONGEST_NAME, _MOST_ARGUMENTS = 3, 13, 5
 _OPERATORS = {" * ": " · ", " - ": " − ", " ** ": "^", "**": "^"}
 _NAME_OR_OPERATOR = re.compile(r"(?<![\w.])[a-zA-Z_]\w*(?!\w|=[^=])|" + "|".join(map(re.escape, _OPERATORS)), re.ASCII)
+_POWER_LESS_ONE = re.compile(r" ?\*\* ?\((\w+) - 1\)")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def operation(node: RecordedNode) -> str:
@@ -123,5 +125,15 @@ def formula(template: str, names: Mapping[str, str]) -> str:
     '∂L/∂h · (1 − h · h)'
     >>> formula("aᵀ @ grad", {"grad": "G", "a": "X"})
     'Xᵀ @ G'
+    >>> [formula("b * a ** (b - 1)", {"a": "x", "b": power}) for power in ("2", "3", "(-1)", "n")]
+    ['2 · x', '3 · x^2', '(-1) · x^(-2)', 'n · x^(n − 1)']
     """
+
+    def lowered(match: re.Match[str]) -> str:
+        power = names.get(match[1], "").strip("()")
+        if not _NUMBER.fullmatch(power):
+            return match[0]
+        return "" if power == "2" else f"**{bracketed(float(power) - 1)}"
+
+    template = _POWER_LESS_ONE.sub(lowered, template)
     return _NAME_OR_OPERATOR.sub(lambda match: _OPERATORS.get(match[0]) or names.get(match[0], match[0]), template)

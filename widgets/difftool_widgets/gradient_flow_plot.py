@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from difftool.observe.flow_history import HISTOGRAM_POWERS, FlowStep
 from difftool_widgets.figures import INK
+from difftool_widgets.wording import layer_name
 
 MOST_LAYERS = 16
 """More lines than this cannot be told apart, so evenly spaced layers are drawn, and the selected one."""
@@ -46,12 +47,6 @@ def draw(steps: Sequence[FlowStep], selected: str) -> Figure:
 def _some(layers: list[str], selected: str) -> list[str]:
     positions = set(np.linspace(0, len(layers) - 1, MOST_LAYERS).round().astype(int).tolist())
     return [layer for index, layer in enumerate(layers) if index in positions or layer == selected]
-
-
-def _short(layer: str) -> str:
-    if layer.isdecimal():
-        return f"layer {layer}"
-    return layer if len(layer) <= 18 else f"…{layer[-17:]}"
 
 
 def _power_ticks(axis: Any) -> None:
@@ -96,6 +91,7 @@ def _lines(
         )
     # A log scale has no place for these, and leaving them out would hide the worst news.
     at = np.concatenate([points[:, 0] for points in series.values()])
+    owners = np.repeat(list(series), [len(points) for points in series.values()])
     odd = (("exactly 0", sizes == 0, low, "v", INK), ("NaN or ∞", ~np.isfinite(sizes), high, "x", _BAD))
     for name, where, height, marker, colour in odd:
         if where.any():
@@ -103,7 +99,9 @@ def _lines(
             axes.plot(marked, [height] * len(marked), marker, color=colour, markersize=4, clip_on=False)
             offset = (0, 5 if height == low else -13)
             side = "left" if marked[0] <= steps[-1].step / 2 else "right"
-            axes.annotate(name, (marked[0], height), offset, textcoords="offset points", color=colour, ha=side)
+            layers = [layer_name(each, 18) for each in dict.fromkeys(owners[where].tolist())]
+            text = f"{name}: {', '.join(layers) if len(layers) <= 2 else f'{len(layers)} layers'}"
+            axes.annotate(text, (marked[0], height), offset, textcoords="offset points", color=colour, ha=side)
     axes.set(ylim=(low, high), xlim=(0, max(steps[-1].step, 1) * 1.01))
     axes.set_xlabel("step", labelpad=1)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -118,7 +116,7 @@ def _name_rows(axes: Axes, names: list[str], selected: str) -> None:
         axes.text(
             -0.02,
             row,
-            _short(name),
+            layer_name(name, 18),
             transform=axes.get_yaxis_transform(),
             ha="right",
             va="center",

@@ -6,12 +6,13 @@ import itertools
 import threading
 import time
 from collections.abc import Set
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Never, Self
 
 import traitlets
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
+from difftool.core.source import explain
 from difftool.observe import LiveFeed
 from difftool.observe.recording import Event, Recording, Saved
 from difftool_widgets.drawing import Drawing, draw
@@ -161,10 +162,13 @@ def _set_apart(saved: Saved) -> Saved:
     return saved if saved.storage is None or saved.storage < 0 else dataclasses.replace(saved, storage=~saved.storage)
 
 
-def watch(**options: Any) -> LiveExplorer:
+def watch(*subjects: Never, **options: Any) -> LiveExplorer:
     """The explorer on every live graph, following them as code runs, during a cell too.
 
     End a cell with it, or write `with dt.watch():` to show it and follow one block. Only the newest one follows.
     `options` are `lens`, `selected` and `quiz`.
     """
+    if subjects:
+        remedy = "For one model, use difftool.gradient_flow(model) or difftool.show(model, x)."
+        raise TypeError(explain("watch", "it follows every live graph, and takes no model or tensor", remedy))
     return LiveExplorer(**options)

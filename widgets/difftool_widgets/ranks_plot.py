@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from difftool.distributed._timeline import BackwardTimes, BucketTimes
 from difftool_widgets.figures import INK
+from difftool_widgets.wording import layer_name
 
 _COMPUTE = "#8c959f"
 _BUCKETS = ("#3b82d9", "#e8590c", "#17a589", "#9b59d0")
@@ -77,7 +78,7 @@ class _Lane:
             self._bucket(number, bucket)
         ready = sorted((each.ready, each.name) for bucket in rank.buckets for each in bucket.gradients[-1:])
         for time, name in ready:
-            self._label(1, time, name if len(name) <= 24 else f"…{name[-23:]}", rise=0.25)
+            self._label(1, time, layer_name(name, 24), rise=0.25)
 
     def _bucket(self, number: int, bucket: BucketTimes) -> None:
         colour = _BUCKETS[number % len(_BUCKETS)]

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -40,6 +41,7 @@ def show(subject: Any, /, *more: Any, unfold: bool | str | Sequence[str] = False
     if hasattr(type(subject), "_explorer_"):
         return subject._explorer_(*more, **options, **({"unfold": unfold} if unfold else {}))
     if _is_module(subject):
+        _check_inputs(subject, more)
         subject, more = record_module(subject, *more), ()
     with _collector_paused():
         explorer = _opened(subject, more, options, sys._getframe(1).f_globals)
@@ -58,6 +60,14 @@ def held_by(node: Node | None) -> str:
         for holder in holders[:_MOST_HOLDERS]
     ]
     return "\n".join(lines + [f"and {len(holders) - _MOST_HOLDERS:,} more"] * (len(holders) > _MOST_HOLDERS))
+
+
+def _check_inputs(module: Any, inputs: Sequence[Any]) -> None:
+    try:
+        inspect.signature(module.forward).bind(*inputs)
+    except TypeError as error:
+        remedy = "A graph is made by running the module, so give what its forward takes: difftool.show(model, x)."
+        raise TypeError(explain("show", f"cannot run this {type(module).__name__}: {error}", remedy)) from None
 
 
 def _opened(subject: Any, more: Sequence[Any], options: dict[str, Any], variables: Mapping[str, Any]) -> Explorer:

@@ -19,10 +19,12 @@ from difftool.bench._display import duration
 from difftool_widgets import figures
 from difftool_widgets.figures import INK
 from difftool_widgets.remains import MEANING
+from difftool_widgets.wording import layer_name
 
 # Safe for colour-blind eyes, and never alone: bars also differ in hatching, and lines in their markers.
 _COLOURS = ["#3b82d9", "#e8890c", "#17a589", "#9b59d0", "#d6538f", "#8a8f98"]
 _HATCHES = ["", "//", "..", "\\\\", "xx", "--"]
+_WHITE_HATCHING: Any = {"edgecolor": "white", "linewidth": 0}
 _MOST_BARS = 14
 _SECONDS = FuncFormatter(lambda seconds, _: duration(seconds) if seconds else "0")
 
@@ -99,7 +101,7 @@ def _panel(axes: Axes, timings: Sequence[Timings], variants: list[str]) -> None:
         style = variants.index(each.variant) % len(_COLOURS)
         at = [phases.index(phase) + (position - (len(timings) - 1) / 2) * width for phase in each.phases]
         medians = [samples.median for samples in each.phases.values()]
-        axes.bar(at, medians, width * 0.94, color=_COLOURS[style], hatch=_HATCHES[style])
+        axes.bar(at, medians, width * 0.94, color=_COLOURS[style], hatch=_HATCHES[style], **_WHITE_HATCHING)
         for x, samples in zip(at, each.phases.values()):
             low, high = samples.quartiles
             axes.plot([x, x], [low, high], color=INK, linewidth=1.2, marker="_")
@@ -147,9 +149,10 @@ def _stacked(axes: Axes, costs: dict[str, Cost], bars: int) -> None:
     names = sorted(costs, key=lambda name: -costs[name].total)[:_MOST_BARS]
     forward, backward = ([getattr(costs[name], phase) for name in names] for phase in ("forward", "backward"))
     axes.barh(range(len(names)), forward, color=_COLOURS[0], label="forward")
-    outer = axes.barh(range(len(names)), backward, left=forward, color=_COLOURS[1], hatch=_HATCHES[1], label="backward")
+    style = {"color": _COLOURS[1], "hatch": _HATCHES[1], **_WHITE_HATCHING}
+    outer = axes.barh(range(len(names)), backward, left=forward, label="backward", **style)
     axes.bar_label(outer, [duration(costs[name].total) for name in names], padding=3, size=8.5)
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(names)), [layer_name(name) for name in names])
     axes.set_ylim(max(bars, 1) - 0.4, -0.6)
     axes.set_xlim(0, 1.22 * max((cost.total for cost in costs.values()), default=1))
     axes.xaxis.set(major_formatter=_SECONDS, major_locator=MaxNLocator(4))

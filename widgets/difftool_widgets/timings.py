@@ -40,7 +40,7 @@ class TimingWidget(ipywidgets.VBox):  # type: ignore[misc]
         self.controls = choices | switches
         self.report: bench.Report | None = None
         self._button = ipywidgets.Button(description="Run", button_style="primary")
-        self._progress = ipywidgets.FloatProgress(max=1.0, layout={"visibility": "hidden"})
+        self._progress = ipywidgets.FloatProgress(max=1.0, layout={"display": "none"})
         self._status, self._plot = ipywidgets.HTML(), ipywidgets.HTML()
         self._pictures: list[Picture] = []
         rows = [choices.values(), switches.values(), [self._button, self._progress, self._status]]
@@ -55,14 +55,14 @@ class TimingWidget(ipywidgets.VBox):  # type: ignore[misc]
         settings = {name: control.value for name, control in self.controls.items()}
         settings["pytorch"] = None if settings["pytorch"] else False  # It may lack the device.
         self._button.disabled, self._status.value = True, "Running…"
-        self._progress.value, self._progress.layout.visibility = 0, "visible"
+        self._progress.value, self._progress.layout.display = 0, None
         try:
             report = bench.suite(**settings, seconds=0.5, progress=lambda done: setattr(self._progress, "value", done))
         finally:
-            self._button.disabled, self._status.value, self._progress.layout.visibility = False, "", "hidden"
+            self._button.disabled, self._status.value, self._progress.layout.display = False, "", "none"
+        self._status.value = _speedups(report, self.report)
         self.report = report
         self._plot.value = figures.to_html(report.plot, repr(report))
-        self._status.value = _speedups(report)
         for picture in self._pictures:
             picture.update(figures.to_file(report.plot, "png"))
         return report
@@ -99,9 +99,14 @@ def _checkbox(description: str, value: bool) -> Any:
     return ipywidgets.Checkbox(value, description=description, indent=False, **_FITTED)
 
 
-def _speedups(report: bench.Report) -> str:
-    if len(report.timings) < 2:
-        return ""
-    ours, theirs = (each.phases for each in report.timings)
-    ratios = (f"{phase} {theirs[phase].median / ours[phase].median:.2g}×" for phase in ours)
-    return f"Speed against PyTorch: {', '.join(ratios)}"
+def _speedups(report: bench.Report, previous: bench.Report | None) -> str:
+    """The plot of a run replaces the one before, so this is what tells whether a switch has helped."""
+    ours, *others = report.timings
+    rivals = {other.variant: other for other in others}
+    if previous and previous.timings[0].name == ours.name and previous.settings["size"] == report.settings["size"]:
+        rivals["the previous run"] = previous.timings[0]
+    lines = []
+    for name, rival in rivals.items():
+        ratios = (f"{phase} {rival.phases[phase].median / own.median:.2g}×" for phase, own in ours.phases.items())
+        lines.append(f"Speed against {name}: {', '.join(ratios)}.")
+    return "<br>".join(lines)

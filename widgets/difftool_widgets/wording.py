@@ -66,3 +66,14 @@ def clipped(text: str, length: int = 28) -> str:
     """Text for one line of a picture. Control characters, which XML cannot hold, become spaces."""
     text = text if len(text) <= length else text[: length - 1] + "…"
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" else c for c in text)
+
+
+def layer_name(path: str, length: int = 30) -> str:
+    """For an axis, where a bare number would read as a value.
+
+    >>> layer_name("4"), layer_name("blocks.11.attention", 10)
+    ('layer 4', '…attention')
+    """
+    if path.isdecimal():
+        return f"layer {path}"
+    return path if len(path) <= length else f"…{path[1 - length :]}"

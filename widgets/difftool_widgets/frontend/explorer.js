@@ -222,7 +222,8 @@ export class Explorer {
     }
     if (chosen) return chosen.card;
     const stepper = scene.stops.length > 1 ? " Press ▶ to replay, or step with the ← and → keys." : "";
-    return scene.boxes.length ? [...scene.overview, { kind: "note", text: `Click a box for its details.${stepper}` }] : [];
+    const click = this.#model.get("quiz") ? "Work out a gradient, then click its box to check." : "Click a box for its details.";
+    return scene.boxes.length ? [...scene.overview, { kind: "note", text: click + stepper }] : [];
   }
 
   /** @param {KeyboardEvent} event */

@@ -41,7 +41,7 @@ function drawJitBox({ key, kind, title, line, tracked, x, y, width, height }) {
 }
 
 function jitLegend() {
-  const entries = { input: "input or result", fold: "subgraph or block", untracked: "needs no gradient" };
+  const entries = { input: "input or result", fold: "subgraph or block", kernel: "fused ops", untracked: "needs no gradient" };
   const swatches = Object.entries(entries).map(([kind, text]) =>
     html("span", {}, html("span", { class: `dt-swatch dt-swatch-${kind}` }), text),
   );
@@ -67,7 +67,7 @@ class JitView {
   /** @param {JitModel} model */
   constructor(model) {
     this.#model = model;
-    const fit = button("Fit", "Fit the graph", () => this.#viewport.fit(this.#scene));
+    const fit = button("fit", "Fit the graph", () => this.#viewport.fit(this.#scene));
     const canvas = html("div", { class: "dt-canvas" }, this.#viewport.element, this.#message);
     const picture = html("div", { class: "dt-picture" }, canvas, html("div", { class: "dt-under" }, jitLegend(), this.#viewport.buttons));
     this.element = html(
