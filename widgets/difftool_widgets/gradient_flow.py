@@ -42,7 +42,8 @@ class GradientFlow(ipywidgets.VBox):  # type: ignore[misc]
         self._pictures: list[Picture] = []
         self._drawn: object = None
         self._pictured: object = None
-        super().__init__([ipywidgets.HBox([self._chooser, self._status], layout={"grid_gap": "1em"}), self._plots])
+        row = ipywidgets.HBox([self._chooser, self._status], layout={"grid_gap": "0 1em", "flex_flow": "row wrap"})
+        super().__init__([row, self._plots])
         self._chooser.observe(self._chosen, "value")
         self.refresh()
         self._monitor.start()

@@ -38,6 +38,10 @@ export class Toolbar {
       return button(format === "html" ? "HTML page" : format.toUpperCase(), `Save as ${format.toUpperCase()}`, save);
     });
     const menu = html("details", { class: "dt-menu" }, html("summary", {}, "save"), html("div", {}, ...formats));
+    // Safari gives a clicked button no focus, so a menu that closed on losing it would swallow the click.
+    menu.addEventListener("focusout", () => {
+      setTimeout(() => (menu.open &&= menu.matches(":hover, :focus-within")));
+    });
     this.element = html(
       "div",
       { class: "dt-toolbar" },
