@@ -56,6 +56,14 @@ def test_its_solutions_are_folded_and_checked(lesson):
 
 
 @each_lesson
+def test_no_cell_deletes_what_a_second_run_would_not_find(lesson):
+    for cell in cells_of(lesson, "code"):
+        for deletion in re.finditer(r"(?m)^ *del ([\w, ]+)", cell["source"]):
+            for name in re.findall(r"\w+", deletion[1]):
+                assert re.search(rf"\b{name} = ", cell["source"][: deletion.start()]), deletion[0]
+
+
+@each_lesson
 def test_its_stored_outputs_are_small_and_name_no_folder(lesson):
     outputs = [output for cell in cells_of(lesson, "code") for output in cell["outputs"]]
     assert outputs
