@@ -205,10 +205,18 @@ def test_every_backward_pass_of_a_comparison_lines_up():
 def test_the_overview_writes_out_small_gradients_and_says_when_they_are_of_a_sum():
     layer = nn.Linear(2, 2, bias=False)
     lines = said(dt.show(layer, dt.tensor([[3.0, 5.0]]))._scene["overview"])
-    assert lines[-2].endswith("gradients of its sum.") and lines[-1] == "[['3', '5'], ['3', '5']]"
+    assert lines[-2].endswith("gradients of its sum, L.") and lines[-1] == "[['3', '5'], ['3', '5']]"
     with dt.record() as recording:
         layer(dt.ones(1, 2)).backward(dt.tensor([[1.0, 2.0]]))
     assert not any("sum" in line for line in said(dt.show(recording)._scene["overview"]))
+
+
+@pytest.mark.parametrize("value", [0.5, [0.5, 1.0]])
+def test_what_outlives_its_loss_is_not_taken_for_it(value):
+    x = leaf(value)
+    h = x.tanh()
+    (3 * h).sum().backward()
+    assert "∂L/∂x = ∂L/∂h · (1 − h · h)" in said(box(dt.show(h), "x")["card"])
 
 
 def test_the_power_rule_is_written_with_its_number():

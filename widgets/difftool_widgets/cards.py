@@ -1,6 +1,7 @@
 """What the side panel says about a node, a fold or a step. A card is a list of blocks of plain text."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -73,7 +74,7 @@ class Cards:
             card.append(_block("warning", recording.truncated))
         card += map(self._finding, self.findings[:20])
         if any(_is_all_ones(self.nodes[root].grad) for root in roots):
-            card.append(_block("note", "The result is not one number, so these are the gradients of its sum."))
+            card.append(_block("note", "The result is not one number, so these are the gradients of its sum, L."))
         if recording.passes and 0 < leaves <= _MOST_LISTED:
             card += self._leaf_gradients()
         if recording.origin == "snapshot" and any(node.value is None for node in recording.nodes):
@@ -161,9 +162,14 @@ class Cards:
         """`∂loss/∂x`."""
         passes = self.recording.passes
         roots = passes[-1 if backward_pass is None else backward_pass].roots if passes else ()
-        root = self.nodes[roots[0]].label if len(roots) == 1 else ""
-        root = root or "L"
-        return f"∂{root}/∂{root if roots == (id,) else self._name(id)}"
+        if len(roots) != 1 or not self._is_loss(self.nodes[roots[0]]):
+            return f"∂L/∂{self._name(id)}"
+        loss = self.nodes[roots[0]].label or "L"
+        return f"∂{loss}/∂{loss if roots == (id,) else self._name(id)}"
+
+    def _is_loss(self, root: RecordedNode) -> bool:
+        """Backward can start at a whole tensor. And in a snapshot it seems to start later, once the loss is freed."""
+        return math.prod(root.shape) == 1 and (self.recording.origin == "recorded" or root.grad in (None, 1))
 
     def _term(self, sign: str, caption: str, value: Value | None, node: int, secret: bool = False) -> Json:
         """A secret term is hidden in a quiz until the box of `node` is revealed."""

@@ -125,6 +125,8 @@ def formula(template: str, names: Mapping[str, str]) -> str:
     '∂L/∂h · (1 − h · h)'
     >>> formula("aᵀ @ grad", {"grad": "G", "a": "X"})
     'Xᵀ @ G'
+    >>> formula("grad.T @ x", {"grad": "∂L/∂y"})
+    '(∂L/∂y).T @ x'
     >>> [formula("b * a ** (b - 1)", {"a": "x", "b": power}) for power in ("2", "3", "(-1)", "n")]
     ['2 · x', '3 · x^2', '(-1) · x^(-2)', 'n · x^(n − 1)']
     """
@@ -135,5 +137,9 @@ def formula(template: str, names: Mapping[str, str]) -> str:
             return match[0]
         return "" if power == "2" else f"**{bracketed(float(power) - 1)}"
 
-    template = _POWER_LESS_ONE.sub(lowered, template)
-    return _NAME_OR_OPERATOR.sub(lambda match: _OPERATORS.get(match[0]) or names.get(match[0], match[0]), template)
+    def written(match: re.Match[str]) -> str:
+        text = _OPERATORS.get(match[0]) or names.get(match[0], match[0])
+        has_suffix = match.string.startswith((".", "ᵀ"), match.end())
+        return f"({text})" if has_suffix and text.startswith("∂") else text
+
+    return _NAME_OR_OPERATOR.sub(written, _POWER_LESS_ONE.sub(lowered, template))
