@@ -226,6 +226,8 @@ def _check_references(recording: Recording) -> None:
     for index, node in enumerate(recording.nodes):
         if node.id in nodes:
             raise _DamageError(f"repeats the id {node.id}", index, "nodes")
+        if node.op == "output" and len(node.parents) != 1:
+            raise _DamageError("is one of an op's results, so it should have one parent", index, "nodes")
         before = [*node.parents, node.earlier, node.derivative_of, *(operand.node for operand in node.operands)]
         need(nodes, "node", before, index, "nodes")
         nodes.add(node.id)

@@ -107,3 +107,12 @@ def test_an_oversized_file_is_neither_read_nor_written(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="Record fewer steps"):
         rec.save(path)
     assert path.read_text() == "older"
+
+
+def test_a_result_without_its_op_is_refused(tmp_path):
+    with dt.record() as rec:
+        dt.ones(2, requires_grad=True).chunk(2)
+    rec.nodes[-1].parents = ()
+    rec.save(tmp_path / "cut.json")
+    with pytest.raises(ValueError, match=r"nodes\[3\] is one of an op's results"):
+        dt.Recording.load(tmp_path / "cut.json")
