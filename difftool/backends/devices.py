@@ -57,10 +57,11 @@ _default = device("cpu")
 def backend_for(where: DeviceLike | None = None) -> Backend:
     """The one backend of a device, made on first use. None is the default device."""
     key = _default if where is None else where if isinstance(where, device) else device(where)
-    if key not in backends:
+    backend = backends.get(key)
+    if backend is None:
         package = importlib.import_module(f"{__package__}.{key.type}")
-        backends.setdefault(key, package.make_backend(key.index or 0))
-    return backends[key]
+        backend = backends.setdefault(key, package.make_backend(key.index or 0))
+    return backend
 
 
 def get_default_device() -> device:

@@ -45,16 +45,20 @@ class Formula:
             raise ValueError(f"{bad[0]!r} cannot name an input of a formula")
 
     def function(
-        self, functions: Mapping[str, Any], finish: Callable[[Any], Any] | None = None
-    ) -> Callable[..., tuple[Any, ...]]:
-        """A Python function from the inputs to the tuple of results, each passed through `finish`."""
+        self, functions: Mapping[str, Any], finish: Callable[[Any], Any] | None = None, *, unwrap: bool = False
+    ) -> Callable[..., Any]:
+        """A Python function from the inputs to the tuple of results, each passed through `finish`.
+
+        With `unwrap`, a lone result comes without the tuple.
+        """
         lines = [f"def formula({', '.join(self.inputs)}):"]
         lines += [f"{name} = {ast.unparse(value)}" for name, value in self.steps]
-        lines += ["return " + " ".join(f"{'_finish' * bool(finish)}({ast.unparse(each)})," for each in self.results)]
+        results = ", ".join(f"{'_finish' * bool(finish)}({ast.unparse(each)})" for each in self.results)
+        lines += [f"return {results}{'' if unwrap else ','}"]
         scope = {**functions, "_finish": finish, "__builtins__": {}}
         # Named after this file, so that its frames are never taken for the user's.
         exec(compile("\n    ".join(lines), f"{__file__}:formula", "exec"), scope)
-        function: Callable[..., tuple[Any, ...]] = scope["formula"]
+        function: Callable[..., Any] = scope["formula"]
         return function
 
     def __repr__(self) -> str:

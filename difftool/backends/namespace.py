@@ -12,6 +12,9 @@ Array: TypeAlias = Any
 
 Shape: TypeAlias = tuple[int, ...]
 
+TINY_PRODUCT = 8192
+"""Where the sizes of two matrices multiply to less, NumPy's `dot` finds their product, at half the cost of `matmul`."""
+
 
 class Namespace:
     """Any name that is not defined here is the library's own.

@@ -9,4 +9,5 @@ freeing           when the kept arrays go
 views, in_place   aliasing and writes
 tangents          forward mode
 recipes           checkpointing
+shortcuts         all the same again, quicker; may be skipped
 """

@@ -18,7 +18,7 @@ from .node import Leaf, Node, OpNode, clock
 from .observer import backward_observers, notify
 from .plan import Pieces, Plan
 from .recipes import Store, recipes_in
-from .shortcut import skip_tiny_steps
+from .shortcuts.steps import other_nodes
 from .source import explain, user_site
 from .tensor import TensorBase, share, wrap
 
@@ -81,7 +81,7 @@ class Walk:
     def _steps(self, consumed: list[OpNode]) -> None:
         pending, narrowed, on_tensors = self.pending, self.narrowed, self.on_tensors
         freed = Freed("consumed", self.site)
-        for node in skip_tiny_steps(self, consumed, freed):
+        for node in other_nodes(self, consumed, freed):
             grad = pending.pop(node, None)
             plan = narrowed.get(node, node.plan) if narrowed else node.plan
             if grad is not None:
@@ -224,13 +224,15 @@ class Walk:
 
     def _check(self) -> None:
         """Make sure that every step can run before any does, and count the reads of each recipe."""
+        latest_write = clock.latest_write
         for node in self.order:
-            if node.saved is None and node.freed is None:
+            # A node with a `step` has no recipes.
+            if node.freed is None and (node.saved is None or (node.plan.step and node.id > latest_write)):
                 continue
             plan = self.narrowed.get(node, node.plan)
             if plan is None:
                 continue
-            if node.freed is not None or node.id < clock.latest_write:
+            if node.freed is not None or node.id < latest_write:
                 check_can_run(node, plan)
             for slot in plan.reads:
                 kept = node.saved[slot]  # type: ignore[index]

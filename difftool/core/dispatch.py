@@ -11,6 +11,8 @@ import numpy as np
 
 from ..backends.devices import backend_for
 from .donation import retire, spare_array
+from .layout import like_first_operand
+from .mistakes import teach
 from .modes import Mode, current
 from .node import Hub, Leaf, OpNode, Output, next_id, prune_consumers
 from .observer import notify, observers
@@ -19,8 +21,8 @@ from .plan import OutputPlan, Plan
 from .promotion import as_operand, common_backend, promote
 from .recipes import make_recipe
 from .saved import Saved, save
-from .shortcut import apply_tiny
-from .source import explain, user_site
+from .shortcuts.forward import shortcut_for
+from .source import user_site
 from .tangents import push_tangents
 from .tensor import TensorBase, wrap
 from .views import catch_up, mark_view
@@ -38,12 +40,15 @@ _new = object.__new__
 
 def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
     """Run an op: promote its operands, compute, carry tangents forward, add a node, and tell the observers."""
-    mode = current.mode
-    if op.shortcuts is not None and not observers:
-        result = apply_tiny(op, inputs, mode)
-        if result is not None:
+    if op.shortcuts is not None:  # The same steps, written out straight for the usual case.
+        types = type(inputs[0]), type(inputs[-1])
+        if (result := (op.shortcuts.get(types) or shortcut_for(op, *types))(inputs, options, 3)) is not None:
             return result
+    return _apply_in_full(op, inputs, options)
 
+
+def _apply_in_full(op: Op, inputs: tuple[Any, ...], options: dict[str, Any]) -> Tensor:
+    mode = current.mode
     arrays = []
     backend: Any = None
     dtype = None
@@ -87,11 +92,11 @@ def apply(op: Op, /, *inputs: Any, **options: Any) -> Tensor:
             spare = spare_array(inputs, arrays, plan, mode) if donated else None
             computed = backend.evaluate(op.formula, arrays, spare)[0]
             if computed.ndim > 1:
-                computed = _like_first_operand(computed, arrays, backend)
+                computed = like_first_operand(computed, arrays, backend)
         else:
             computed = backend.run(op.kernel, op.forward, arrays, options)
     except (ValueError, TypeError, IndexError, OverflowError) as error:
-        raise _teach(op, arrays, error) from None
+        raise teach(op, arrays, error) from None
 
     results = [*map(wrap, computed, repeat(backend))] if type(computed) is tuple else [wrap(computed, backend)]
     if op.kind == "view":
@@ -228,22 +233,6 @@ def _place(op: Op, inputs: Sequence[Any], arrays: list[Any], options: dict[str, 
     return backend
 
 
-def _like_first_operand(result: Array, arrays: list[Any], backend: Backend) -> Array:
-    """Where layouts conflict, as in `x.T + y`, NumPy leans to row-major, and PyTorch follows the first."""
-    for array in arrays:
-        if getattr(array, "shape", None) == result.shape:
-            if array.flags.c_contiguous or 0 in array.strides or _memory_order(array) == _memory_order(result):
-                break
-            out = backend.xp.empty_like(array, result.dtype)
-            backend.xp.assign(out, result)
-            return out
-    return result
-
-
-def _memory_order(array: Array) -> list[int]:
-    return sorted((axis for axis, size in enumerate(array.shape) if size > 1), key=array.strides.__getitem__)
-
-
 def _compute_in_single_precision(op: Op, arrays: list[Any], options: dict[str, Any], backend: Backend) -> Any:
     """Half floats are widened, and rounded once at the end, as in PyTorch."""
 
@@ -259,20 +248,3 @@ def _compute_in_single_precision(op: Op, arrays: list[Any], options: dict[str, A
     if type(computed) is tuple:
         return tuple(convert(each, _SINGLE, _HALF) for each in computed)
     return convert(computed, _SINGLE, _HALF)
-
-
-def _teach(op: Op, arrays: list[Any], error: Exception) -> Exception:
-    """An array library's complaint, in PyTorch's exception class and with what the user needs to act on it."""
-    shapes = [array.shape for array in arrays if hasattr(array, "shape")]
-    if op.formula is not None:
-        if any(array is None for array in arrays):
-            return TypeError(explain(op.name, "an operand must be a tensor or a number, not None"))
-        try:
-            np.broadcast_shapes(*shapes)
-        except ValueError:
-            problem = f"shapes {' and '.join(map(str, shapes))} cannot be broadcast together"
-            remedy = "Counted from the right, sizes must match or be 1. Use unsqueeze, reshape or .T to line them up."
-            return RuntimeError(explain(op.name, problem, remedy))
-    given = " and ".join(f"{array.dtype} of shape {array.shape}" for array in arrays[:6] if hasattr(array, "shape"))
-    message = explain(op.name, f"{error} (given {given})" if given else str(error))
-    return IndexError(message) if isinstance(error, IndexError) else RuntimeError(message)

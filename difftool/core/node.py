@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -33,12 +33,17 @@ class Scope:
     """One call of a module or of a composite function. Pictures fold the nodes of a scope into one box."""
 
     __slots__ = ("id", "kind", "outer", "owner")
+    id: int
+    outer: Scope | None
+    kind: str  # The module's class name, or the function's name.
+    owner: weakref.ref[Any] | None
 
-    def __init__(self, outer: Scope | None, kind: str, owner: object = None) -> None:
-        self.id = next_id()
-        self.outer = outer
-        self.kind = kind  # The module's class name, or the function's name.
-        self.owner: weakref.ref[Any] | None = None if owner is None else weakref.ref(owner)
+
+def new_scope(outer: Scope | None, kind: str, owner: object = None) -> Scope:
+    scope = Scope()  # Without an `__init__`, which is slow to call.
+    scope.id, scope.outer, scope.kind = next_id(), outer, kind
+    scope.owner = None if owner is None else weakref.ref(owner)
+    return scope
 
 
 class Hooks:
@@ -106,11 +111,11 @@ class OpNode(Node):
     __slots__ = ("consumers", "freed", "inputs", "numbers", "op", "options", "plan", "saved", "scope", "site")
     op: Op
     plan: Plan
-    inputs: list[Any]  # For each input of the op: a node, a Python number, or None.
+    inputs: Sequence[Any]  # For each input of the op: a node, a Python number, or None.
     options: dict[str, Any]
     # What one-element leaves held then, by position. They may be overwritten later.
     numbers: dict[int, float] | None
-    saved: list[Saved | None] | None  # By slot: see `Op.slots`. None if nothing was saved, or no longer is.
+    saved: Sequence[Saved | None] | None  # By slot: see `Op.slots`. None if nothing was saved, or no longer is.
     freed: Freed | None
     consumers: list[weakref.ref[OpNode]]
     site: Site

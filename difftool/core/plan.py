@@ -32,6 +32,9 @@ class Plan:
     reads: Sequence[int] = ()
     """The slots that must be saved."""
 
+    step: Callable[[OpNode, Any, dict[Node, Any]], None] | None = None
+    """The whole step written out straight, if `shortcuts` has done so."""
+
     def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
         """A contribution, or None, for each position."""
         raise NotImplementedError

@@ -4,7 +4,7 @@ import functools
 from typing import Any, cast
 
 from .modes import Function, current
-from .node import Scope
+from .node import new_scope
 
 
 def composite(function: Function) -> Function:
@@ -15,7 +15,7 @@ def composite(function: Function) -> Function:
         mode = current.mode
         outer = mode.scope
         try:
-            mode.scope = Scope(outer, function.__name__)
+            mode.scope = new_scope(outer, function.__name__)
             return function(*args, **kwargs)
         finally:
             mode.scope = outer

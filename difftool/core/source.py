@@ -17,10 +17,19 @@ OWN_FOLDERS = (*(f"{_ROOT / each}{os.sep}" for each in _PACKAGES), contextlib.__
 """Code from here is not the user's. `contextlib` stands between the two in our `with` blocks."""
 
 
+class _IsOurs(dict[str, bool]):
+    def __missing__(self, filename: str) -> bool:
+        return self.setdefault(filename, filename.startswith(OWN_FOLDERS))
+
+
+is_ours = _IsOurs()
+"""By file name. Every op asks, and looking up is quicker than comparing."""
+
+
 def user_site(skip: int = 1) -> Site:
     """The innermost call from outside difftool. The nearest `skip` frames are known to be ours."""
     frame = sys._getframe(skip)
-    while frame.f_code.co_filename.startswith(OWN_FOLDERS) and frame.f_back is not None:
+    while is_ours[frame.f_code.co_filename] and frame.f_back is not None:
         frame = frame.f_back
     return frame.f_code, frame.f_lasti
 

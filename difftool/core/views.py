@@ -74,13 +74,14 @@ def mark_view(op: Op, source: Tensor, options: dict[str, Any], results: Sequence
     if op.may_copy and not source._backend.xp.may_share_memory(source._array, results[0]._array):
         return
     version, outer = share(source), source._view
+    base, before, with_grad = source, None, mode.grad
+    if outer is not None:
+        base, before, with_grad = outer.base, outer.step, with_grad and outer.with_grad
     for index, result in enumerate(results):
         result._version = version
         if op.differentiable:  # `detach` shares the memory, and nothing else.
-            before = None if outer is None else outer.step
             step = Step(before, op, options, index if op.several else None, result._array.shape)
-            with_grad = mode.grad and (outer is None or outer.with_grad)
-            result._view = View(outer.base if outer else source, step, version.count, with_grad)
+            result._view = View(base, step, version.count, with_grad)
 
 
 def catch_up(tensor: TensorBase) -> None:

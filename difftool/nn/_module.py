@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ..backends import dtypes
 from ..backends.devices import DeviceLike, backend_for
 from ..core.modes import current
-from ..core.node import Scope
+from ..core.node import new_scope
 from ..core.observer import notify, observers
 from ..core.source import explain
 from ..ops.history import RemovableHandle
@@ -63,11 +63,11 @@ class Module(ModuleTree, LackingMethods):
         mode = current.mode
         outer = mode.scope
         try:
-            scope = mode.scope = Scope(outer, type(self).__name__, self)
+            scope = mode.scope = new_scope(outer, type(self).__name__, self)
             if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks:
                 result = call_with_hooks(self, args, kwargs)
             else:
-                result = self.forward(*args, **kwargs)
+                result = self.forward(args[0]) if len(args) == 1 and not kwargs else self.forward(*args, **kwargs)
             if observers:
                 notify(observers, "module_finished", scope, self, result)
             return result

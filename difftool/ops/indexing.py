@@ -15,7 +15,7 @@ from ..core.promotion import as_operand
 from ..core.source import explain
 from ..core.tensor import TensorBase
 from .arguments import axis, ints, representable
-from .keys import along, locate, parse
+from .keys import along, locate, parse, view_key
 from .layout import in_order_of
 from .requirements import rank, shape_of
 
@@ -93,7 +93,7 @@ def writing(name: str, write: Any, **declaration: Any) -> Op:
 SLICE = Op(
     "slice",
     "x",
-    lambda xp, x, key: x[locate(xp, x.shape, (), key)],
+    lambda xp, x, key: x[view_key(key)],
     vjp={"x": lambda grad, x_shape, key: apply(UNINDEX, grad, key=key, shape=x_shape)},
     jvp="linear",
     kind="view",

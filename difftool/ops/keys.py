@@ -47,7 +47,14 @@ def parse(key: Any, ndim: int) -> Selection:
     >>> parse((0, slice(1, None), None), 2)
     Selection(view='0, 1:, None', pick=None, indices=())
     """
-    parts = [_part(each) for each in (key if isinstance(key, tuple) else _as_tuple(key))]
+    parts = tuple(map(_part, key if isinstance(key, tuple) else _as_tuple(key)))
+    for part in parts:
+        if type(part) is not str:
+            return _select(parts, ndim)
+    return _select_without_tensors(parts, ndim)
+
+
+def _select(parts: tuple[Any, ...], ndim: int) -> Selection:
     used = sum(map(_axes_taken, parts))
     if used > ndim:
         remedy = "" if ndim else "Use .item() to get the number in a 0-d tensor."
@@ -74,6 +81,9 @@ def parse(key: Any, ndim: int) -> Selection:
             view.append(part)
             pick += [":"] * (":" in part or part == "None")
     return Selection(", ".join(view) if set(view) - {":"} else None, ", ".join(pick).rstrip(":, "), indices)
+
+
+_select_without_tensors = functools.lru_cache(maxsize=4096)(_select)
 
 
 def _as_tuple(key: Any) -> tuple[Any, ...]:
@@ -112,6 +122,8 @@ def _part(part: Any) -> Any:
 
 
 def _slice_text(part: slice) -> str:
+    if part.start is part.stop is part.step is None:
+        return ":"
     try:
         start, stop, step = [
             "" if each is None else operator.index(each) for each in (part.start, part.stop, part.step)
@@ -150,11 +162,18 @@ def decode(key: str) -> tuple[Any, ...]:
     return tuple(parts)
 
 
+@functools.lru_cache(maxsize=4096)
+def view_key(key: str) -> tuple[Any, ...]:
+    """A key without index tensors, as NumPy and CuPy take it."""
+    parts = decode(key)
+    return parts if ... in parts else (*parts, ...)  # Without an ellipsis, NumPy gives a scalar for a 0-d view.
+
+
 def locate(xp: Namespace, shape: Shape, indices: Sequence[Array], key: str) -> tuple[Any, ...]:
     """The key as NumPy and CuPy take it, for an array of this shape. Every index has been checked."""
-    parts = decode(key)
     if not indices:
-        return parts if ... in parts else (*parts, ...)  # Without an ellipsis, NumPy gives a scalar for a 0-d view.
+        return view_key(key)
+    parts = decode(key)
     located: list[Any] = []
     remaining = iter(indices)
     for part in parts:

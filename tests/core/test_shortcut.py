@@ -1,17 +1,20 @@
 import functools
+import inspect
 import itertools
 
 import numpy as np
 import pytest
 
 import difftool as dt
+from difftool.core.backward import sorted_graph
 from difftool.core.dispatch import apply
 from difftool.core.node import Node, OpNode
 from difftool.core.observer import Observer
 from difftool.core.op import registry
+from tests import harness
 
 dt.nn  # noqa: B018  (declares the activations)
-OPS = [op for op in registry.values() if op.shortcuts is not None and op.trusted and not op.exempt]
+OPS = [op for op in registry.values() if op.shortcuts is not None and op.formula is not None]
 VALUES = [0.7, 0.0, -1e30, float("nan"), [0.3, -2.0], [[1.5], [float("inf")]]]
 
 
@@ -56,3 +59,37 @@ def test_a_tiny_dense_layer_agrees_too(shapes):
         short = outcome(dt.nn.functional.linear, call)
         with Observer():
             assert outcome(dt.nn.functional.linear, call) == short
+
+
+def history(result):
+    """Every node behind a result, as plain data."""
+    nodes = sorted_graph([result.grad_fn]) if result.grad_fn else []
+    return [
+        (
+            *(node.op, node.depth, node.shape, node.dtype, node.site, repr((node.options, node.value, node.numbers))),
+            *([type(each) for each in node.inputs], list(node.plan.positions), len(node.consumers)),
+            [each and each.array.tobytes() for each in node.saved or ()],
+        )
+        for node in nodes
+    ]
+
+
+@pytest.mark.parametrize("sample", harness.all_samples(), ids=repr)
+def test_every_sample_gives_the_same_bits_and_graph_either_way(sample):
+    def run():
+        tensors = sample.tensors(dtype=dt.float32)
+        outputs = sample.run(tensors)
+        seen = [(each.dtype, each.stride(), harness.values(each).tobytes(), history(each)) for each in outputs]
+        loss = harness.weighted_sum(outputs)
+        if sample.order and isinstance(loss, dt.Tensor) and loss.requires_grad:
+            loss.backward()
+        return seen, [each.grad is None or harness.values(each.grad).tolist() for each in tensors if each.is_leaf]
+
+    short = run()
+    with Observer():
+        assert repr(run()) == repr(short)
+
+
+def test_what_was_written_can_be_read():
+    dt.ones(2).tanh()
+    assert "node.op = op" in inspect.getsource(registry["tanh"].shortcuts[dt.Tensor, dt.Tensor])

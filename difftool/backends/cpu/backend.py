@@ -38,7 +38,9 @@ class CpuBackend(Backend):
         if type(result) is ndarray:
             return result if result.nbytes < MIN_BYTES else _counted(result, arrays)
         if isinstance(result, tuple | list):
-            return tuple(_counted(np.asarray(each), arrays) for each in result)
+            return tuple(
+                [each if each.nbytes < MIN_BYTES else _counted(each, arrays) for each in map(np.asarray, result)]
+            )
         return np.asarray(result)
 
     def run_backward(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..devices import device
-from ..namespace import Array, Namespace
+from ..namespace import TINY_PRODUCT, Array, Namespace
 from ..pool import host_pool
 from .backend import tuned
 from .sizes import KERNEL_WORK, SMALL
@@ -21,14 +21,16 @@ class CpuNamespace(Namespace):
             destination[...] = source
 
     def concatenate(self, arrays: Sequence[Array], axis: int = 0) -> Array:
+        if arrays[0].size * len(arrays) < SMALL:  # Hardly a result for the pool. If it is, `run` counts it.
+            return np.concatenate(arrays, axis)
         if arrays[0].size < KERNEL_WORK:
             return super().concatenate(arrays, axis)
         return tuned().concatenate(self, arrays, axis)
 
     def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
-        small = a.size * b.size < SMALL
+        small = a.size * b.size < TINY_PRODUCT
         if small and out is None and a.ndim == 2 == b.ndim and a.shape[1] == len(b):
-            return a.dot(b)  # Half the overhead of `matmul`.
+            return a.dot(b)
         if small or a.ndim < 2 or b.ndim < 2:
             return np.matmul(a, b, out)
         return tuned().matmul(a, b, out)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ...backends.dtypes import int32, int64
 from ...core.dispatch import apply
-from ...core.modes import current, switched
-from ...core.shortcut import apply_tiny_linear
+from ...core.modes import switched
 from ...core.source import explain
 from ...ops.nn.linear import EMBEDDING, LINEAR
 from ...ops.tensor import Tensor
@@ -20,8 +19,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     tensor([11.5000,  2.5000])
     """
     if isinstance(input, Tensor) and isinstance(weight, Tensor) and weight._array.ndim == 2:
-        result = apply_tiny_linear(LINEAR, (input, weight, bias), current.mode)
-        return apply(LINEAR, input, weight, bias) if result is None else result
+        return apply(LINEAR, input, weight, bias)
     require_tensors("linear", input=input, weight=weight)
     if weight.ndim != 1:
         raise RuntimeError(explain("linear", f"weight must have 1 or 2 axes, but has shape {tuple(weight.shape)}"))
