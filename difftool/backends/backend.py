@@ -53,10 +53,14 @@ class Backend:
         `spare` is an operand that the caller no longer needs. A backend may put a result there, if shape and dtype
         match and no other operand overlaps it. A result that is just an input's name is that input itself.
         """
+        return quiet.copy().run(self.function_of(formula), *operands)
+
+    def function_of(self, formula: Formula) -> Callable[..., tuple[Array, ...]]:
+        """The formula as plain calls of the array library."""
         function = self._functions.get(formula)
         if function is None:
             function = self._functions[formula] = formula.function(self.formula_functions(), self.xp.asarray)
-        return quiet.copy().run(function, *operands)
+        return function
 
     def formula_functions(self) -> dict[str, Any]:
         return {name: getattr(self.xp, name) for name in FUNCTIONS}

@@ -54,22 +54,32 @@ class CpuBackend(Backend):
         return None
 
     def evaluate(self, formula: Formula, operands: Sequence[Any], spare: Array | None = None) -> tuple[Array, ...]:
-        bound = 1  # On the size of the results. It is quick to find, and enough for the smallest.
+        largest, bound = 1, 1  # The size of the results lies between the two, unless it is 0.
         for operand in operands:
             if type(operand) is ndarray:
-                bound *= operand.size
-        if bound >= SMALL and (len(operands) > 32 or np.broadcast(*operands).size >= SMALL):
+                size = operand.size
+                bound *= size
+                if size > largest:
+                    largest = size
+        if bound >= SMALL and (largest >= SMALL or len(operands) > 32 or np.broadcast(*operands).size >= SMALL):
             results: tuple[Array, ...] = tuned().evaluate(self.xp, formula, operands, spare)
             return results
-        function = self._functions.get(formula)
-        if function is None:
-            function = self._functions[formula] = formula.function(self.formula_functions(), np.asarray)
-        return quiet.copy().run(function, *operands)
+        return quiet.copy().run(self.function_of(formula), *operands)
 
     def update(self, formula: Formula, operands: Sequence[Any], destinations: Sequence[Array]) -> None:
-        large = destinations and destinations[0].size >= KERNEL_ELEMENTS
-        if not (large and tuned().update(self.xp, formula, operands, destinations)):
+        size = destinations[0].size if destinations else 0
+        if size < SMALL:
+            quiet.copy().run(_update_small, self.function_of(formula), operands, destinations)
+        elif size < KERNEL_ELEMENTS or not tuned().update(self.xp, formula, operands, destinations):
             super().update(formula, operands, destinations)
+
+
+def _update_small(function: Callable[..., Any], operands: Sequence[Any], destinations: Sequence[Array]) -> None:
+    results = function(*operands)
+    if not {*map(id, results)}.isdisjoint(map(id, destinations)):
+        results = [each.copy() for each in results]
+    for destination, result in zip(destinations, results, strict=True):
+        destination[...] = result
 
 
 def _counted(result: Array, arrays: Sequence[Any]) -> Array:

@@ -9,11 +9,10 @@ from ...namespace import Array, Namespace
 from ...pool import host_pool
 from ..simd import Unsupported
 from ..sizes import KERNEL_WORK
-from .sweep import Sweep, layout_of
+from .plans import by_layout
+from .sweep import Sweep
 
 _SINGLE, _DOUBLE = np.dtype("float32"), np.dtype("float64")
-_MOST_LAYOUTS = 1024
-_sweeps: dict[Any, Sweep | None] = {}
 
 
 def _unchanged(value: Any) -> list[Any]:
@@ -28,19 +27,14 @@ def assign(destination: Array, source: Any) -> bool:
         source = np.array(source, destination.dtype)
     if not isinstance(source, np.ndarray) or np.may_share_memory(destination, source):
         return False
-    key = layout_of(destination), layout_of(source)
-    try:
-        sweep = _sweeps[key]
-    except KeyError:
-        if len(_sweeps) > _MOST_LAYOUTS:
-            _sweeps.clear()
-        sweep = _sweeps[key] = _plan(destination, source)
+    sweep = _plan(None, destination, source)
     if sweep is not None:
         sweep(source, destination)
     return sweep is not None
 
 
-def _plan(destination: Array, source: Array) -> Sweep | None:
+@by_layout
+def _plan(_: None, destination: Array, source: Array) -> Sweep | None:
     stretches = all(size in (1, full) for size, full in zip(source.shape[::-1], destination.shape[::-1]))
     try:
         return Sweep(_unchanged, [source], [destination], 1) if stretches and source.ndim <= destination.ndim else None
@@ -50,8 +44,10 @@ def _plan(destination: Array, source: Array) -> Sweep | None:
 
 def contiguous(array: Array) -> Array:
     """The array itself if it is row-major, and otherwise a pooled copy that is."""
-    if array.flags.c_contiguous:
-        return array
+    return array if array.flags.c_contiguous else copied(array)
+
+
+def copied(array: Array) -> Array:
     out = host_pool.empty(array.shape, array.dtype)
     if array.size < KERNEL_WORK or not assign(out, array):
         out[...] = array
@@ -73,9 +69,12 @@ def concatenate(xp: Namespace, arrays: Sequence[Array], axis: int) -> Array:
 
 def are_floats(first: Array, *others: Any) -> bool:
     """Whether these are all single-precision arrays or all double-precision ones. None is passed over."""
-    if type(first) is not np.ndarray or first.dtype not in (_SINGLE, _DOUBLE):
+    if type(first) is not np.ndarray or (dtype := first.dtype) not in (_SINGLE, _DOUBLE):
         return False
-    return all(each is None or (type(each) is np.ndarray and each.dtype == first.dtype) for each in others)
+    for each in others:
+        if each is not None and (type(each) is not np.ndarray or each.dtype != dtype):
+            return False
+    return True
 
 
 def contiguous_or_repeated(array: Array) -> Array | float:

@@ -14,37 +14,25 @@ from ...pool import host_pool
 from ..simd import Unsupported
 from ..sizes import KERNEL_ELEMENTS, KERNEL_WORK
 from .formula_forms import InNumpy, OnVectors, cost_of, numpy_functions
-from .sweep import Sweep, is_clear_of, layout_of, memory_order
-
-_MOST_PLANS = 4096
-_plans: dict[Any, Any] = {}
+from .plans import by_layout
+from .sweep import Sweep, is_clear_of, memory_order
 
 
 def evaluate(xp: Namespace, formula: Formula, operands: Sequence[Any], spare: Array | None) -> tuple[Array, ...]:
-    key = (formula, *map(layout_of, operands))
-    plan: _Plan = _plans.get(key) or _remember(key, _Plan(xp, formula, operands))
-    return plan.run(operands, spare)
+    return _Plan((xp, formula), *operands).run(operands, spare)
 
 
 def update(xp: Namespace, formula: Formula, operands: Sequence[Any], destinations: Sequence[Array]) -> bool:
     """Write a formula's results into their destinations in one pass, or else give False."""
-    arguments = (*operands, *destinations)
-    key = (formula, len(operands), *map(layout_of, arguments))
-    try:
-        sweep = _plans[key]
-    except KeyError:
-        sweep = _remember(key, _plan_update(xp, formula, operands, destinations))
-    if sweep is None or not all(each.flags.writeable and is_clear_of(each, arguments) for each in destinations):
+    sweep = _plan_update((xp, formula, len(operands)), *operands, *destinations)
+    if sweep is None:
         return False
-    sweep(*arguments)
+    arrays = {id(each): each for each in (*operands, *destinations) if isinstance(each, np.ndarray)}.values()
+    for destination in destinations:
+        if not (destination.flags.writeable and is_clear_of(destination, arrays)):
+            return False
+    sweep(*operands, *destinations)
     return True
-
-
-def _remember(key: Any, plan: Any) -> Any:
-    if len(_plans) > _MOST_PLANS:
-        _plans.clear()
-    _plans[key] = plan
-    return plan
 
 
 class _Result(NamedTuple):
@@ -77,7 +65,10 @@ def _sweep(formula: Formula, wanted: Sequence[int], operands: Sequence[Any], out
     return None
 
 
-def _plan_update(xp: Namespace, formula: Formula, operands: Sequence[Any], outputs: Sequence[Array]) -> Sweep | None:
+@by_layout
+def _plan_update(settings: tuple[Namespace, Formula, int], *arguments: Any) -> Sweep | None:
+    xp, formula, count = settings
+    operands, outputs = arguments[:count], arguments[count:]
     results = _rehearse(xp, formula, operands)
     shape = np.broadcast_shapes(*[each.shape for each in operands if isinstance(each, np.ndarray)])
     if len(results) != len(outputs) or any(out.shape != shape for out in outputs):
@@ -85,10 +76,12 @@ def _plan_update(xp: Namespace, formula: Formula, operands: Sequence[Any], outpu
     return _sweep(formula, range(len(results)), operands, outputs)
 
 
+@by_layout
 class _Plan:
     """How to evaluate a formula on operands of certain shapes, strides and dtypes."""
 
-    def __init__(self, xp: Namespace, formula: Formula, operands: Sequence[Any]) -> None:
+    def __init__(self, settings: tuple[Namespace, Formula], *operands: Any) -> None:
+        xp, formula = settings
         self._results = _rehearse(xp, formula, operands)
         self._passed_on = [result.operand for result in self._results if result.operand is not None]
         shape = np.broadcast_shapes(*[each.shape for each in operands if isinstance(each, np.ndarray)])

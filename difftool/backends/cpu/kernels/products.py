@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ import numpy as np
 from ...namespace import Array, Namespace, Shape
 from ...pool import host_pool
 from ..blas import matmul_on_one_thread
-from ..simd import Pointer, Task, kernel, lane_numbers, lesser, loop, when
+from ..simd import Launch, Pointer, Task, kernel, lane_numbers, lesser, loop, when
 from ..sizes import KERNEL_PRODUCTS
 from ..threads import get_num_threads
 from . import tiles
-from .copying import are_floats, contiguous
+from .copying import are_floats, contiguous, copied
+from .plans import by_layout
 from .reduction import summed
 from .sweep import batch_axes, offsets
 from .tiles import DEPTH, TILE_ROWS, Left, even_share
@@ -73,7 +73,6 @@ def _product(task: Task, a: Pointer, b: Pointer, bias: Any, out: Pointer, n: _Si
                 tiles.multiply(block, n.columns, Left(packed_a, _PACKED_TILE, 1, _SLOT), *rest)
 
 
-@lru_cache(maxsize=1024)
 def _blocks(count: int, rows: int, columns: int, most_rows: int, most_columns: int, width: int, threads: int) -> Shape:
     """Blocks that fit the cache, and that share out evenly. How the result is cut changes none of its bits."""
     down, across = -(-rows // most_rows), -(-columns // most_columns)
@@ -89,47 +88,63 @@ def _blocks(count: int, rows: int, columns: int, most_rows: int, most_columns: i
     return even_share(rows, -(-rows // down), TILE_ROWS), even_share(columns, -(-columns // across), width)
 
 
-def _with_a_unit_stride(array: Array) -> Array:
-    is_fit = array.itemsize in array.strides[-2:] and not any(stride % array.itemsize for stride in array.strides)
-    return array if is_fit else contiguous(array)
+def _has_a_unit_stride(array: Array) -> bool:
+    return array.itemsize in array.strides[-2:] and not any(stride % array.itemsize for stride in array.strides)
 
 
 def matmul(a: Array, b: Array, out: Array | None = None, bias: Array | None = None) -> Array:
     """`a @ b + bias`, for operands of two axes or more, and a bias of one."""
-    (rows, depth), columns = a.shape[-2:], b.shape[-1]
-    batch = a.shape[:-2] if a.shape[:-2] == b.shape[:-2] else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    shape, count = (*batch, rows, columns), math.prod(batch)
+    plan = _Product(get_num_threads(), a, b, out, bias)
+    if plan.needs_copies:
+        a, b = (each if _has_a_unit_stride(each) else copied(each) for each in (a, b))
+        return matmul(a, b, out, None if bias is None else contiguous(bias))
+    launch = plan.launch
     if out is None:
-        out = host_pool.empty(shape, np.promote_types(a.dtype, b.dtype))
-    each = rows * columns * depth
-    is_plain = depth == b.shape[-2] and out.shape == shape and min(rows, columns) > 1
-    if count * each >= KERNEL_PRODUCTS and is_plain and _can_tile(a, b, out, bias):
-        _tiled(_with_a_unit_stride(a), _with_a_unit_stride(b), out, bias, batch)
-        return out
-    (matmul_on_one_thread if _THREADED_BY_BLAS < each < KERNEL_PRODUCTS else np.matmul)(a, b, out)
-    if bias is not None:
-        out += bias
+        out = host_pool.empty(plan.shape, plan.dtype)
+    elif launch and (not out.flags.carray or np.may_share_memory(out, a) or np.may_share_memory(out, b)):
+        launch = None
+    if launch is None:
+        plan.in_blas(a, b, out)
+        if bias is not None:
+            out += bias
+    elif bias is None:
+        launch(a, b, out)
+    else:
+        launch(a, b, bias, out)
     return out
 
 
-def _can_tile(a: Array, b: Array, out: Array, bias: Array | None) -> bool:
-    is_apart = not (np.may_share_memory(out, a) or np.may_share_memory(out, b))
-    return are_floats(a, b, out, bias) and out.flags.carray and is_apart and tiles.suits_processor()
+@by_layout
+class _Product:
+    """How to multiply operands that are laid out like these."""
+
+    def __init__(self, threads: int, a: Array, b: Array, out: Array | None, bias: Array | None) -> None:
+        (rows, depth), columns = a.shape[-2:], b.shape[-1]
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        self.shape, self.dtype = (*batch, rows, columns), np.promote_types(a.dtype, b.dtype)
+        each = rows * columns * depth
+        self.in_blas: Any = matmul_on_one_thread if _THREADED_BY_BLAS < each < KERNEL_PRODUCTS else np.matmul
+        is_plain = depth == b.shape[-2] and (out is None or out.shape == self.shape) and min(rows, columns) > 1
+        is_tiled = is_plain and math.prod(batch) * each >= KERNEL_PRODUCTS
+        is_tiled = is_tiled and are_floats(a, b, out, bias) and tiles.suits_processor()
+        is_ready = _has_a_unit_stride(a) and _has_a_unit_stride(b) and (bias is None or bias.flags.c_contiguous)
+        self.needs_copies = is_tiled and not is_ready
+        self.launch = _tiled(threads, a, b, bias, batch) if is_tiled and is_ready else None
 
 
-def _tiled(a: Array, b: Array, out: Array, bias: Array | None, batch: Shape) -> None:
+def _tiled(threads: int, a: Array, b: Array, bias: Array | None, batch: Shape) -> Launch:
     (rows, depth), columns, size = a.shape[-2:], b.shape[-1], a.itemsize
     width, count = tiles.tile_width(a), math.prod(batch)
     depth_block = even_share(depth, DEPTH)
     most_rows = _ROWS if a.strides[-1] == size else _PACKED_ROWS
     most_columns = min(tiles.BLOCK_BYTES // (depth_block * size), 1024)
-    row_block, column_block = _blocks(count, rows, columns, most_rows, most_columns, width, get_num_threads())
+    row_block, column_block = _blocks(count, rows, columns, most_rows, most_columns, width, threads)
     strides = [stride // size for stride in (*a.strides[-2:], *b.strides[-2:])]
     scratch = _PACKED_ROWS // TILE_ROWS * _PACKED_TILE + column_block // width * tiles.panel_size(depth_block, width)
-    _product(
+    return _product.prepared(
         count * -(-rows // row_block) * -(-columns // column_block),
         row_block * column_block * depth // tiles.PRODUCTS_PER_COST,
-        *(a, b, None if bias is None else contiguous(bias), out),
+        *(a, b, bias, a),
         _Sizes(rows, columns, depth, row_block, column_block, depth_block, *strides),
         *batch_axes(batch, a, b),
         scratch=scratch * size,

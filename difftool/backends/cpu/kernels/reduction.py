@@ -1,15 +1,16 @@
 """Sums and means. The array is cut into pieces that depend only on its shape, whose sums are then added in order."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...namespace import Array, Namespace, Shape
 from ...pool import host_pool
-from ..simd import Pointer, Task, Unsupported, Value, kernel, lesser, loop, strips, total
+from ..simd import Launch, Pointer, Task, Unsupported, Value, kernel, lesser, loop, strips, total
 from ..sizes import KERNEL_WORK
 from .copying import are_floats
+from .plans import by_layout
 from .sweep import element_strides, memory_order, merged_axes, offsets
 
 ALONG_PIECE = 32_768
@@ -46,12 +47,20 @@ def _sum_down(
             strip.store(partials + (line * width + column), strip.load(task.scratch))
 
 
-def summed(xp: Namespace, x: Array, dims: Shape, keepdim: bool, divisor: int = 1) -> Array | None:
-    if x.size < KERNEL_WORK // 2 or not are_floats(x):
-        return None
+class _Sum(NamedTuple):
+    launch: Launch
+    partials: tuple[Shape, Any]  # The shape and dtype of what the kernel gives.
+    axes: Shape  # Those of the partials that are still to be summed.
+    left: Shape
+    shape: Shape
+
+
+@by_layout
+def _plan(settings: tuple[Shape, bool], x: Array) -> _Sum | None:
+    dims, keepdim = settings
     kept = [1 if dim in dims else size for dim, size in enumerate(x.shape)]
     order = memory_order(x)
-    if (remaining := [dim for dim in order if kept[dim] > 1]) != sorted(remaining):
+    if not are_floats(x) or (remaining := [dim for dim in order if kept[dim] > 1]) != sorted(remaining):
         return None
     try:
         out_strides = [0 if dim in dims else math.prod(kept[dim + 1 :]) for dim in range(x.ndim)]
@@ -64,19 +73,27 @@ def summed(xp: Namespace, x: Array, dims: Shape, keepdim: bool, divisor: int = 1
     outer = [(1, [0, 0])] * (2 - len(outer)) + outer
     sizes, strides = tuple(size for size, _ in outer), tuple(each[0] for _, each in outer)
     if is_kept:
-        partials = host_pool.empty((*sizes, -(-rows // _DOWN_PIECE), length), x.dtype)
-        count = partials.size // length * -(-length // _ACROSS_PIECE)
+        shape, dtype = (*sizes, -(-rows // _DOWN_PIECE), length), x.dtype
+        count = math.prod(shape[:-1]) * -(-length // _ACROSS_PIECE)
         scratch = _ACROSS_PIECE * x.itemsize
-        _sum_down(count, x.size // count, x, partials, rows, stride, length, sizes, strides, scratch=scratch)
+        launch = _sum_down.prepared(count, x.size // count, x, x, rows, stride, length, sizes, strides, scratch=scratch)
     else:
-        partials = host_pool.empty((*sizes, -(-length // ALONG_PIECE)), np.float64)
-        _sum_along(partials.size, x.size // partials.size, x, partials, length, sizes, strides)
-
+        shape, dtype = (*sizes, -(-length // ALONG_PIECE)), np.float64
+        count = math.prod(shape)
+        launch = _sum_along.prepared(count, x.size // count, x, np.empty(0, dtype), length, sizes, strides)
     axes = (*(axis for axis, (_, each) in enumerate(outer) if not each[1]), len(outer))
-    left = tuple(size for axis, size in enumerate(partials.shape) if axis not in axes)
-    totals = np.add.reduce(partials, axes, np.float64, host_pool.empty(left, np.float64))
-    out = host_pool.empty(tuple(size for dim, size in enumerate(kept) if keepdim or dim not in dims), x.dtype)
-    np.divide(totals, divisor, out=out.reshape(left))
+    left = tuple(size for axis, size in enumerate(shape) if axis not in axes)
+    return _Sum(launch, (shape, dtype), axes, left, tuple(n for dim, n in enumerate(kept) if keepdim or dim not in dims))
+
+
+def summed(xp: Namespace, x: Array, dims: Shape, keepdim: bool, divisor: int = 1) -> Array | None:
+    if x.size < KERNEL_WORK // 2 or (plan := _plan((tuple(dims), keepdim), x)) is None:
+        return None
+    partials = host_pool.empty(*plan.partials)
+    plan.launch(x, partials)
+    totals = np.add.reduce(partials, plan.axes, np.float64, host_pool.empty(plan.left, np.float64))
+    out = host_pool.empty(plan.shape, x.dtype)
+    np.divide(totals, divisor, out=out.reshape(plan.left))
     return out
 
 

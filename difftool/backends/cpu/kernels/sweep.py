@@ -1,6 +1,6 @@
 """One pass over arrays that broadcast together, in any layout: the loop around every element-wise kernel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,19 +96,17 @@ class Sweep:
         kinds = [float if kind is int else kind for kind in flatten([sizes, strides, *arguments])[0]]
         self._compiled = _sweep.version(kinds, {"compute": compute, "steps": steps, "inputs": len(inputs)})
         self._geometry = [*sizes, *strides]
+        self._arrays = [len(self._geometry) + i for i, each in enumerate(arguments) if isinstance(each, np.ndarray)]
         self._count, self._cost = outputs[0].size, cost
 
     def __call__(self, *arguments: Any) -> None:
-        words = [id(each) if isinstance(each, np.ndarray) else each for each in arguments]
-        self._compiled.run(self._count, self._cost, self._geometry + words)
+        words: list[Any] = [*self._geometry, *arguments]
+        for place in self._arrays:
+            words[place] = id(words[place])
+        self._compiled.run(self._count, self._cost, words)
 
 
-def layout_of(operand: Any) -> Any:
-    """All that a `Sweep` depends on."""
-    return (operand.shape, operand.strides, operand.dtype) if isinstance(operand, np.ndarray) else type(operand)
-
-
-def is_clear_of(destination: Array, others: Sequence[Any]) -> bool:
+def is_clear_of(destination: Array, others: Iterable[Any]) -> bool:
     """Whether each of `others` either is `destination` itself, or lies apart from it."""
     for other in others:
         if other is not destination and isinstance(other, np.ndarray) and np.may_share_memory(other, destination):

@@ -16,13 +16,13 @@ launch      the `kernel` decorator, which joins all of these
 """
 
 from .control import Strip, fold, loop, strips, total, when
-from .launch import Task, kernel
+from .launch import Launch, Task, kernel
 from .pointers import Pointer
 from .program import Unsupported, lanes
 from .subroutines import subroutine
 from .values import Value, Variable, fma, greater, lane_numbers, lesser, real, vector, where
 
 __all__ = [
-    "Pointer", "Strip", "Task", "Unsupported", "Value", "Variable", "fma", "fold", "greater", "kernel", "lane_numbers",
-    "lanes", "lesser", "loop", "real", "strips", "subroutine", "total", "vector", "when", "where",
+    "Launch", "Pointer", "Strip", "Task", "Unsupported", "Value", "Variable", "fma", "fold", "greater", "kernel",
+    "lane_numbers", "lanes", "lesser", "loop", "real", "strips", "subroutine", "total", "vector", "when", "where",
 ]  # fmt: skip

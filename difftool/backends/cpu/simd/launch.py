@@ -88,6 +88,22 @@ class Compiled:
             team.run(job, team.address, count, -(-grain // 64) * 64 if grain > 1024 else grain)
 
 
+class Launch:
+    """A call of a kernel, to be made again with other arrays in the places of its own."""
+
+    def __init__(self, compiled: Compiled, count: int, cost: int, arguments: Sequence[Any], scratch: int) -> None:
+        self._compiled, self._count, self._cost, self._scratch = compiled, count, cost, scratch
+        self._words = flatten(arguments)[1]
+        is_array = [isinstance(each, np.ndarray) for each in arguments]
+        self._places = [len(flatten(arguments[:i])[1]) for i in range(len(arguments)) if is_array[i]]
+
+    def __call__(self, *arrays: Any) -> None:
+        words = self._words.copy()
+        for place, array in zip(self._places, arrays, strict=True):
+            words[place] = id(array)
+        self._compiled.run(self._count, self._cost, words, self._scratch)
+
+
 class kernel:
     """Makes a kernel of `function(task, *arguments, **constants)`. Call it as `f(count, cost, *arguments, ...)`.
 
@@ -104,6 +120,10 @@ class kernel:
     def __call__(self, count: int, cost: int, *arguments: Any, scratch: int = 0, **constants: Any) -> None:
         kinds, words = flatten(arguments)
         self.version(kinds, constants).run(count, cost, words, scratch)
+
+    def prepared(self, count: int, cost: int, *arguments: Any, scratch: int = 0, **constants: Any) -> Launch:
+        """The same call, for later. Of the arrays given now, only the dtypes matter."""
+        return Launch(self.version(flatten(arguments)[0], constants), count, cost, arguments, scratch)
 
     def version(self, kinds: Sequence[Any], constants: dict[str, Any]) -> Compiled:
         key = (*kinds, *constants.values())
