@@ -14,7 +14,7 @@ from ..backends.namespace import Array, Namespace, Shape
 from ..core.dispatch import apply
 from ..core.op import Op
 from ..core.source import explain
-from .arguments import Number, as_dtype, as_number, ints, representable, require_tensors
+from .arguments import Number, as_dtype, as_float, as_number, ints, refuse_learned, representable, require_tensors
 from .construction import tensor as tensor
 
 if TYPE_CHECKING:
@@ -160,6 +160,7 @@ def empty(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Op
 
 def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
     """A tensor that holds `fill_value` everywhere, by default in that value's kind of dtype."""
+    refuse_learned("full", "fill_value", fill_value)
     value = as_number("full", fill_value)
     dtype = as_dtype("full", options.get("dtype"), dtypes.BY_NUMPY_DTYPE[dtypes.result_dtype([value])])
     return create(FULL, options, dtype, shape=listed("full", size), value=representable("full", value, dtype._numpy))
@@ -199,6 +200,8 @@ def arange(
 ) -> Tensor:
     """The numbers from `start` up to, but not including, `end`. Given one number, it counts from 0 up to that."""
     bounds = (0, start) if end is None else (0 if start is None else start, end)
+    for each in (*bounds, step):
+        refuse_learned("arange", "each of start, end and step", each)
     numbers = [as_number("arange", each) for each in (*bounds, step)]
     exact = not any(isinstance(each, float) for each in numbers)
     dtype = _numeric("arange", options, dtypes.int64 if exact else None)
@@ -227,7 +230,7 @@ def logspace(
     start: Tensor | Number, end: Tensor | Number, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
     """`base ** linspace(start, end, steps)`."""
-    return _spaced(LOGSPACE, start, end, steps, options, base=float(base))
+    return _spaced(LOGSPACE, start, end, steps, options, base=as_float("logspace", "base", base))
 
 
 def _spaced(op: Op, start: Any, end: Any, steps: int, options: Options, **more: float) -> Tensor:

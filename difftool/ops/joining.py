@@ -11,7 +11,7 @@ from ..core.dispatch import apply, apply_several
 from ..core.op import Op
 from ..core.source import explain
 from . import arguments
-from .arguments import require_tensors
+from .arguments import numpy_keywords, require_tensors
 from .requirements import existing_axis, rank
 from .shape import atleast_1d, atleast_2d, atleast_3d
 
@@ -183,6 +183,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
     return apply_several(SPLIT, tensor, by=by, dim=_split_axis("split", tensor, dim))
 
 
+@numpy_keywords
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of at most `chunks` pieces of one length. The last may be shorter."""
     dim, (count,) = _split_axis("chunk", input, dim), arguments.ints("chunk", [[chunks]])
@@ -204,6 +205,7 @@ def tensor_split(input: Tensor, indices_or_sections: int | Sequence[int] | Tenso
     return tuple(input[(*[slice(None)] * dim, slice(start, end))] for start, end in cuts)
 
 
+@numpy_keywords
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of all the slices along an axis, without that axis."""
     return apply_several(UNBIND, input, dim=existing_axis("unbind", dim, rank("unbind", input)))

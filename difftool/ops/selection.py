@@ -12,7 +12,17 @@ from ..core.op import elementwise
 from ..core.promotion import as_operand
 from ..core.source import explain
 from ..core.tensor import TensorBase
-from .arguments import Number, Operand, checked, is_bool, is_float, refuse_bool, representable, require_tensors
+from .arguments import (
+    Number,
+    Operand,
+    as_float,
+    checked,
+    is_bool,
+    is_float,
+    refuse_bool,
+    representable,
+    require_tensors,
+)
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -156,7 +166,7 @@ def filling(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor | Num
 
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """`value` where `mask` holds, and `input` elsewhere."""
-    return apply(MASKED_FILL, input, mask, filling(input, mask, value))
+    return apply(MASKED_FILL, input, mask, filling(input, mask, value)).contiguous()  # As in PyTorch.
 
 
 def nan_to_num(
@@ -166,8 +176,12 @@ def nan_to_num(
     if not is_float(checked("nan_to_num", input)):
         return input.clone()
     largest = float(np.finfo(input._array.dtype).max)
-    replacements = (nan or 0.0, largest if posinf is None else posinf, -largest if neginf is None else neginf)
-    return apply(NAN_TO_NUM, input, *map(float, replacements))
+    replacements = (
+        0.0 if nan is None else nan,
+        largest if posinf is None else posinf,
+        -largest if neginf is None else neginf,
+    )
+    return apply(NAN_TO_NUM, input, *(as_float("nan_to_num", "a replacement", each) for each in replacements))
 
 
 def _require_mask(name: str, role: str, mask: Tensor) -> None:

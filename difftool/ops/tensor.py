@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self, SupportsIndex, cast, overload
 
 from .._lacking import LackingMethods
@@ -51,6 +52,9 @@ class Size(tuple[int, ...]):
     """A tensor's shape: a tuple of ints."""
 
     __slots__ = ()
+
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Self:
+        return super().__new__(cls, map(operator.index, sizes))
 
     def numel(self) -> int:
         return math.prod(self)
@@ -150,7 +154,7 @@ class Tensor(
     def shape(self) -> Size:
         if observers:
             notify(observers, "read_shape", self)
-        return Size(self._array.shape)
+        return tuple.__new__(Size, self._array.shape)
 
     @property
     def ndim(self) -> builtins.int:

@@ -177,3 +177,19 @@ def test_the_old_constructors_share_an_array_of_their_own_dtype(make, dtype):
         return made
 
     both_run(after_a_write)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda p: dt.full((2,), p), dt.arange, lambda p: dt.logspace(0, 1, 3, base=p), lambda p: dt.ones(2).nan_to_num(p)],
+)
+def test_a_number_that_would_lose_its_gradient_is_refused(call):
+    with pytest.raises(TypeError, match="would get no gradient"):
+        call(dt.tensor(2.0, requires_grad=True))
+    assert call(dt.tensor(2.0)).tolist() == call(2.0).tolist()
+
+
+def test_a_size_holds_ints():
+    assert [type(each) for each in dt.Size([dt.tensor(2), np.int64(3)])] == [int, int]
+    with pytest.raises(TypeError):
+        dt.Size([2.5])

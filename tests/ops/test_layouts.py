@@ -32,3 +32,13 @@ def test_a_result_of_a_permuted_tensor_has_pytorchs_strides(torch, name, size):
     for order in ORDERS:
         ours, theirs = (PICKS[name](library.ones(size).permute(order)) for library in (dt, torch))
         assert ours.stride() == theirs.stride(), order
+
+
+def test_masked_fill_gives_a_contiguous_result():
+    x = dt.arange(6.0).reshape(2, 3).T
+    assert x.masked_fill(x > 3, 0).view(-1).tolist() == [0, 3, 1, 0, 2, 0]
+
+
+def test_splitting_takes_axis_for_dim():
+    x = dt.ones(2, 4)
+    assert (x.chunk(2, axis=1)[0].shape, len(x.unbind(axis=1))) == ((2, 2), 4)

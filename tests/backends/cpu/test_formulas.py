@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,9 +21,9 @@ EDGES += [88.7, 88.8, -87.5, -103.0, -104.5, 709.7, 709.9, -708.5, -744.0, 1e6, 
 
 def compiled(formula, *operands, spare=None):
     """The results, having made sure that a kernel made them."""
-    formulas._plans.clear()
-    results = cpu.evaluate(formula, operands, spare)
-    assert [plan._sweep is not None for plan in formulas._plans.values()] == [True]
+    with mock.patch.object(formulas.Sweep, "__call__", autospec=True, side_effect=formulas.Sweep.__call__) as sweep:
+        results = cpu.evaluate(formula, operands, spare)
+    assert sweep.call_count == 1
     return results
 
 

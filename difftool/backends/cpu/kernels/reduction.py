@@ -83,7 +83,9 @@ def _plan(settings: tuple[Shape, bool], x: Array) -> _Sum | None:
         launch = _sum_along.prepared(count, x.size // count, x, np.empty(0, dtype), length, sizes, strides)
     axes = (*(axis for axis, (_, each) in enumerate(outer) if not each[1]), len(outer))
     left = tuple(size for axis, size in enumerate(shape) if axis not in axes)
-    return _Sum(launch, (shape, dtype), axes, left, tuple(n for dim, n in enumerate(kept) if keepdim or dim not in dims))
+    return _Sum(
+        launch, (shape, dtype), axes, left, tuple(n for dim, n in enumerate(kept) if keepdim or dim not in dims)
+    )
 
 
 def summed(xp: Namespace, x: Array, dims: Shape, keepdim: bool, divisor: int = 1) -> Array | None:
