@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from ..core.backward import Walk
-from ..core.node import Node, OpNode, Scope
+from ..core.node import Node, OpNode, Scope, next_id
 from ..core.observer import Observer
 from ..core.source import explain
 from ..nn import Module
@@ -51,7 +51,7 @@ class SyncedCall(Scope):
     __slots__ = ("replica",)
 
     def __init__(self, outer: Scope | None, replica: Replica) -> None:
-        super().__init__(outer, "replica")
+        self.id, self.outer, self.kind, self.owner = next_id(), outer, "replica", None
         self.replica = weakref.ref(replica)  # A graph keeps no model alive.
         reducer.start()
 

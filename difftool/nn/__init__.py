@@ -116,6 +116,7 @@ __all__ = [
     "Upsample",
     "functional",
     "init",
+    "parallel",
     "parameter",
     "utils",
 ]

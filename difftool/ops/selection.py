@@ -176,11 +176,8 @@ def nan_to_num(
     if not is_float(checked("nan_to_num", input)):
         return input.clone()
     largest = float(np.finfo(input._array.dtype).max)
-    replacements = (
-        0.0 if nan is None else nan,
-        largest if posinf is None else posinf,
-        -largest if neginf is None else neginf,
-    )
+    pairs = (nan, 0.0), (posinf, largest), (neginf, -largest)
+    replacements = [default if given is None else given for given, default in pairs]
     return apply(NAN_TO_NUM, input, *(as_float("nan_to_num", "a replacement", each) for each in replacements))
 
 

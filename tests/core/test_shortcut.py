@@ -11,6 +11,7 @@ from difftool.core.dispatch import apply
 from difftool.core.node import Node, OpNode
 from difftool.core.observer import Observer
 from difftool.core.op import registry
+from difftool.core.views import Step
 from tests import harness
 
 dt.nn  # noqa: B018  (declares the activations)
@@ -66,7 +67,8 @@ def history(result):
     nodes = sorted_graph([result.grad_fn]) if result.grad_fn else []
     return [
         (
-            *(node.op, node.depth, node.shape, node.dtype, node.site, repr((node.options, node.value, node.numbers))),
+            *(node.op, node.depth, node.shape, node.dtype, node.site, repr((node.value, node.numbers))),
+            {name: value for name, value in node.options.items() if not isinstance(value, Step)},
             *([type(each) for each in node.inputs], list(node.plan.positions), len(node.consumers)),
             [each and each.array.tobytes() for each in node.saved or ()],
         )

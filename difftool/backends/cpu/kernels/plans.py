@@ -11,7 +11,7 @@ _MOST_PLANS = 2048
 
 
 def by_layout(make: Callable[..., Plan]) -> Callable[..., Plan]:
-    """Cache `make(settings, *operands)`, which may look at no more than the operands' types, shapes, strides and dtypes."""
+    """Cache `make(settings, *operands)`, which may depend only on the operands' types, shapes, strides and dtypes."""
     plans: dict[Any, Plan] = {}
 
     def plan_for(settings: Hashable, *operands: Any) -> Plan:
