@@ -12,8 +12,14 @@ Array: TypeAlias = Any
 
 Shape: TypeAlias = tuple[int, ...]
 
-TINY_PRODUCT = 8192
-"""Where the sizes of two matrices multiply to less, NumPy's `dot` finds their product, at half the cost of `matmul`."""
+
+def is_tiny_product(rows: int, depth: int, columns: int) -> bool:
+    """Whether NumPy's `dot` is to find a matrix product: it has half the overhead of `matmul`, but no threads or pool.
+
+    The order of the sizes does not matter, so a product and those of its gradients go the same way.
+    """
+    work = rows * depth * columns
+    return 0 < work < 8192 or (0 < work <= 2**18 and work < 8192 * min(rows, depth, columns))
 
 
 class Namespace:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..backends import dtypes
-from ..backends.namespace import Array, Namespace, Shape
+from ..backends.namespace import Array, Namespace, Shape, is_tiny_product
 from ..core.dispatch import apply
-from ..core.op import Op
+from ..core.op import Op, Tiny
 from ..core.scopes import composite
 from ..core.source import explain
 from .arguments import Number, is_float, refuse_bool, refuse_learned, require_same_dtype, require_tensors
@@ -22,12 +22,17 @@ __all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer", "trace"]
 
 
 def _matmul(xp: Namespace, a: Array, b: Array) -> Array:
-    if a.ndim < 2 or b.ndim < 2:
+    if a.ndim < 2 or b.ndim < 2 or a.ndim == 2 == b.ndim:
         return xp.matmul(a, b)
-    if b.ndim == 2 and a.ndim > 2:  # One large product is quicker than many small ones.
+    if b.ndim == 2:  # One large product is quicker than many small ones.
         return _matmul(xp, a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[1])
     batch = a.shape[:-2] if a.shape[:-2] == b.shape[:-2] else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return xp.matmul(a, b, out=xp.empty((*batch, a.shape[-2], b.shape[-1]), a.dtype))
+
+
+def _tiny_matmul(a: Array, b: Array) -> Array | None:
+    is_tiny = a.ndim == 2 == b.ndim and a.shape[1] == len(b) and is_tiny_product(len(a), *b.shape)
+    return a.dot(b) if is_tiny else None
 
 
 def _as_matrix_product(grad: Tensor, a_shape: Shape, b_shape: Shape) -> Tensor:
@@ -56,6 +61,7 @@ MATMUL = Op(
     vjp={"a": _left_gradient, "b": _right_gradient},
     jvp={"a": lambda tangent, b: tangent @ b, "b": lambda tangent, a: a @ tangent},
     promotion="same",
+    tiny=Tiny(_tiny_matmul, vjp={"a": lambda grad, b: grad.dot(b.T), "b": lambda grad, a: a.T.dot(grad)}),
     shown={"out": "a @ b", "a": "grad @ bᵀ", "b": "aᵀ @ grad"},
 )
 MM, BMM, MV, DOT = map(MATMUL.renamed, ["mm", "bmm", "mv", "dot"])
@@ -73,7 +79,9 @@ def _multiply(op: Op, a: Tensor, b: Tensor, ranks: tuple[int, int] | None = None
     elif left[-1] != (inner := right[-2 if len(right) > 1 else 0]):
         problem = f"the first has rows of {left[-1]} elements, but the second has columns of {inner}"
         remedy = "Is one of them in need of a transpose, or was * meant?"
-    elif any(m != n and (op is BMM or 1 not in (m, n)) for m, n in zip(left[-3::-1], right[-3::-1])):
+    elif left[:-2] != right[:-2] and any(
+        m != n and (op is BMM or 1 not in (m, n)) for m, n in zip(left[-3::-1], right[-3::-1])
+    ):
         problem = "their batch dimensions differ"
     if problem:
         raise RuntimeError(explain(op.name, f"shapes {left} and {right} cannot be multiplied: {problem}", remedy))

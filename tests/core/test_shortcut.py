@@ -51,15 +51,32 @@ def test_the_shortcut_and_the_long_way_agree(op):
 
 @pytest.mark.parametrize(
     "shapes",
-    [[(1, 3), (2, 3), (2,)], [(4, 3), (1, 3), (1,)], [(2, 2, 3), (2, 3), (2,)], [(2, 3), (2, 3), (1,)], [(2, 2)] * 3],
+    [
+        *(
+            [(1, 3), (2, 3), (2,)],
+            [(4, 3), (1, 3), (1,)],
+            [(2, 2, 3), (2, 3), (2,)],
+            [(2, 3), (2, 3), (1,)],
+            [(2, 2)] * 3,
+        ),
+        *(
+            [(rows, depth), (columns, depth), (columns,)]
+            for rows, depth, columns in itertools.permutations((1, 70, 90))
+        ),
+        *(
+            [(rows, depth), (columns, depth), (columns,)]
+            for rows, depth, columns in [(64, 64, 32), (90, 91, 32), (0, 3, 2)]
+        ),
+    ],
 )
 def test_a_tiny_dense_layer_agrees_too(shapes):
     values = [np.random.default_rng(0).standard_normal(shape) for shape in shapes]
     for tracked in itertools.product((True, False), repeat=3):
         call = [(each, dt.float32, needed) for each, needed in zip(values, tracked)]
-        short = outcome(dt.nn.functional.linear, call)
-        with Observer():
-            assert outcome(dt.nn.functional.linear, call) == short
+        for function in (dt.nn.functional.linear, lambda x, weight, bias: x @ weight.T + bias):
+            short = outcome(function, call)
+            with Observer():
+                assert outcome(function, call) == short
 
 
 def history(result):

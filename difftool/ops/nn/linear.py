@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...backends.namespace import TINY_PRODUCT, Array, Namespace, Shape
+from ...backends.namespace import Array, Namespace, Shape, is_tiny_product
 from ...core.dispatch import apply
 from ...core.op import Op, Tiny
 
@@ -32,7 +32,7 @@ def _linear(xp: Namespace, input: Array, weight: Array, bias: Array | None) -> A
 
 def _tiny_linear(input: Array, weight: Array, bias: Array | None) -> Array | None:
     shape, (outputs, features) = input.shape, weight.shape
-    if len(shape) != 2 or shape[1] != features or shape[0] * features * features * outputs >= TINY_PRODUCT:
+    if len(shape) != 2 or shape[1] != features or not is_tiny_product(shape[0], features, outputs):
         return None
     if bias is not None and bias.shape != (outputs,):
         return None

@@ -71,7 +71,7 @@ def are_floats(first: Array, *others: Any) -> bool:
     """Whether these are all single-precision arrays or all double-precision ones. None is passed over."""
     if type(first) is not np.ndarray or (dtype := first.dtype) not in (_SINGLE, _DOUBLE):
         return False
-    return all([each is None or (type(each) is np.ndarray and each.dtype == dtype) for each in others])
+    return all(each is None or (type(each) is np.ndarray and each.dtype == dtype) for each in others)
 
 
 def contiguous_or_repeated(array: Array) -> Array | float:
