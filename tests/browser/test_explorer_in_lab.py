@@ -191,3 +191,30 @@ def test_a_picture_remains_when_the_notebook_is_reopened_without_its_kernel(lab)
     lab.reopen()
     expect(lab.output(position).locator("img")).to_be_visible()
     assert lab.output(position).inner_text().strip() == "A still picture. Run the cell for the live widget."
+
+
+def test_a_block_that_opens_over_two_rows_is_shown_whole(lab):
+    lab.open(["import difftool as dt\nfrom models.resnet import ResNet18"])
+    lab.run(0)
+    output = lab.execute("dt.show(ResNet18().eval().requires_grad_(False), dt.randn(1, 3, 224, 224).requires_grad_())")
+    for block in ("layer2.0", "layer2.1", "layer3.0"):
+        output.locator(f'.dt-box[data-key$="{block}"]').click()
+        pieces = output.locator(".dt-frame.dt-selected .dt-frame-body")
+        expect(pieces.first).to_be_visible()
+        room = output.locator(".dt-graph").bounding_box()
+        for piece in (each.bounding_box() for each in pieces.all()):
+            for start, length in (("x", "width"), ("y", "height")):
+                assert room[start] <= piece[start] <= room[start] + room[length] - piece[length]
+        if pieces.count() > 1:
+            return
+        output.get_by_role("button", name="Fit").click()
+    pytest.fail("none of these blocks wraps, so this test needs another")
+
+
+def test_the_save_menu_closes_when_it_is_left(lab):
+    lab.open(["import difftool as dt\ndt.show(dt.tensor(1.0, requires_grad=True).sin())"])
+    output = lab.run(0)
+    output.locator("summary").click()
+    expect(output.get_by_label("Save as SVG")).to_be_visible()
+    output.locator(".dt-box").first.click()
+    expect(output.get_by_label("Save as SVG")).to_be_hidden()

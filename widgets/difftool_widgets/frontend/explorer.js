@@ -11,11 +11,10 @@ import { Viewport } from "./viewport.js";
 
 const HEADINGS = { forward: "Forward →", backward: "← Backward", free: "Freeing" };
 
-/** @param {Scene} scene @param {string} key @returns {Place | undefined} */
-function placeOf(scene, key) {
-  const piece = scene.frames.find((frame) => frame.key === key)?.pieces[0];
-  if (piece) return { x: piece[0], y: piece[1], width: piece[2], height: piece[3] };
-  return scene.boxes.find((box) => box.key === key);
+/** A box, or the pieces of a frame. @param {Scene} scene @param {string} key @returns {Place[]} */
+function placesOf(scene, key) {
+  const pieces = scene.frames.find((frame) => frame.key === key)?.pieces;
+  return pieces?.map(([x, y, width, height]) => ({ x, y, width, height })) ?? scene.boxes.filter((box) => box.key === key);
 }
 
 export class Explorer {
@@ -134,9 +133,9 @@ export class Explorer {
   }
 
   #seek() {
-    const place = this.#sought && placeOf(this.#scene, this.#sought);
-    if (!place) return;
-    this.#viewport.reveal(place, true);
+    const places = this.#sought ? placesOf(this.#scene, this.#sought) : [];
+    if (!places.length) return;
+    this.#viewport.revealLegibly(places);
     this.#sought = "";
   }
 

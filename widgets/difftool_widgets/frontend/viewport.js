@@ -1,7 +1,8 @@
 // Pan and zoom, by pointer and wheel.
 import { button, html, svg } from "./dom.js";
 
-const [SMALLEST, LARGEST, LARGEST_FIT, LEGIBLE, EDGE] = [0.04, 4, 1.45, 0.6, 14];
+const [SMALLEST, BARELY_LEGIBLE, LEGIBLE, COMFORTABLE, LARGEST_FIT, LARGEST] = [0.04, 0.45, 0.6, 0.8, 1.45, 4];
+const EDGE = 14;
 
 export class Viewport {
   /** Whether the reader has panned or zoomed since the last fit. */
@@ -29,8 +30,7 @@ export class Viewport {
   fit({ width, height }) {
     const room = this.element.getBoundingClientRect();
     if (!room.width) return;
-    const scales = [(room.width - 2 * EDGE) / (width || 1), (room.height - 2 * EDGE) / (height || 1)];
-    const scale = Math.max(SMALLEST, Math.min(...scales, document.fullscreenElement ? 2.5 : LARGEST_FIT));
+    const scale = Math.max(SMALLEST, Math.min(this.#scaleToHold(width, height), document.fullscreenElement ? 2.5 : LARGEST_FIT));
     this.moved = false;
     this.#place((room.width - width * scale) / 2, (room.height - height * scale) / 2, scale);
   }
@@ -50,17 +50,31 @@ export class Viewport {
     this.#place(this.#x + right, this.#y + down, this.#scale);
   }
 
-  /** Brings a place into view if it is out of it; with `legibly`, also if it is too small to read.
-   * @param {Place} place @param {boolean} legibly */
-  reveal({ x, y, width, height }, legibly = false) {
+  /** Shows all of these places if they can still be read then, and otherwise the first. @param {Place[]} places */
+  revealLegibly(places) {
+    const [x, y] = [Math.min(...places.map((each) => each.x)), Math.min(...places.map((each) => each.y))];
+    const width = Math.max(...places.map((each) => each.x + each.width)) - x;
+    const height = Math.max(...places.map((each) => each.y + each.height)) - y;
+    const [wanted, most] = [this.#scale < LEGIBLE ? COMFORTABLE : this.#scale, this.#scaleToHold(width, height)];
+    if (most < BARELY_LEGIBLE) this.reveal(places[0], wanted);
+    else this.reveal({ x, y, width, height }, Math.min(wanted, most));
+  }
+
+  /** Brings a place into view, unless it is in view at that scale already. @param {Place} place */
+  reveal({ x, y, width, height }, scale = this.#scale) {
     const room = this.element.getBoundingClientRect();
-    const scale = legibly && this.#scale < LEGIBLE ? 0.8 : this.#scale;
     const [left, top] = [this.#x + x * scale, this.#y + y * scale];
     const inside = left >= 0 && top >= 0 && left + width * scale <= room.width && top + height * scale <= room.height;
     if (!room.width || (inside && scale === this.#scale)) return;
     // Of something larger than the canvas, the top left shows.
     const spare = [room.width - width * scale, room.height - height * scale].map((gap) => Math.max(gap / 2, EDGE));
     this.#place(spare[0] - x * scale, spare[1] - y * scale, scale);
+  }
+
+  /** @param {number} width @param {number} height */
+  #scaleToHold(width, height) {
+    const room = this.element.getBoundingClientRect();
+    return Math.min((room.width - 2 * EDGE) / (width || 1), (room.height - 2 * EDGE) / (height || 1));
   }
 
   /** @param {number} x @param {number} y @param {number} scale */
