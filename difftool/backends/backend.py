@@ -43,7 +43,7 @@ class Backend:
         """First-order gradients of the inputs named in `needs`, in that order, or None without a tuned kernel.
 
         `known` holds what the op's declared rules for those inputs read, its residuals and its options, by name.
-        A kernel leaves `grad` as it is.
+        A kernel leaves `grad` as it is. For an input of any number of tensors, it gives a sequence.
         """
         return None
 

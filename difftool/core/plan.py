@@ -101,7 +101,7 @@ class RulePlan(Plan):
             arrays[slot] = kept.read(walk) if kept else node.inputs[slot]
         known = gather(self.sources, node.inputs, arrays, node.options)
         if (tuned := node.backend.run_backward(self.op.kernel, self.needs, grad, known)) is not None:
-            return tuned
+            return [tuned[0][position] for position in self.positions] if self.op.is_group(self.needs[0]) else tuned
         values = {slot: _lend(node, slot, array) for slot, array in arrays.items()}
         contributions = self._follow_rules(node, walk.tensor(grad, node), values)
         return [None if each is None else walk.plain(each, node) for each in contributions]

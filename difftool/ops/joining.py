@@ -48,7 +48,7 @@ def _stack(xp: Namespace, *parts: Array, dim: int) -> Array:
     for position, part in enumerate(parts):
         if part.shape != first:
             raise ValueError(f"expects each tensor to be equal size, but got {first}, and {part.shape} at {position}")
-    new_axis = (*[slice(None)] * dim, None)
+    new_axis = (slice(None),) * dim + (None,)
     return xp.concatenate([part[new_axis] for part in parts], dim)
 
 
@@ -121,8 +121,7 @@ def _parts(op: str, tensors: Sequence[Tensor], if_empty: type[Exception] = Runti
         raise TypeError(explain(op, problem, f"Put them in brackets: {op}([a, b])."))
     if not tensors:
         raise if_empty(explain(op, "expected a non-empty list of tensors"))
-    for tensor in tensors:
-        require_tensors(op, tensor)
+    require_tensors(op, *tensors)
     return tensors
 
 

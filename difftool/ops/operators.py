@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 import numpy as np
 
 from ..core.dispatch import apply
-from ..core.op import Op
 from ..core.tensor import TensorBase
 from . import arithmetic, comparison, products
 
@@ -25,15 +24,6 @@ _OPERANDS = (TensorBase, float, int, np.ndarray, np.generic)
 def _operator(function: Operator) -> Operator:
     def method(self: Tensor, other: Any) -> Any:
         return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
-
-    return method
-
-
-def _plain(op: Op) -> Operator:
-    """`_operator` for an op that needs no function around it. These are the commonest calls of all."""
-
-    def method(self: Tensor, other: Any) -> Any:
-        return apply(op, self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     return method
 
@@ -56,13 +46,13 @@ class OperatorMethods:
     __abs__ = arithmetic.abs
     __invert__ = comparison.bitwise_not
 
-    __add__: ClassVar[Operator] = _plain(arithmetic.ADD)
+    __add__: ClassVar[Operator] = _operator(partial(apply, arithmetic.ADD))
     __radd__: ClassVar[Operator] = _reflected(partial(apply, arithmetic.ADD))
     __sub__: ClassVar[Operator] = _operator(arithmetic.sub)
     __rsub__: ClassVar[Operator] = _reflected(arithmetic.sub)
-    __mul__: ClassVar[Operator] = _plain(arithmetic.MUL)
+    __mul__: ClassVar[Operator] = _operator(partial(apply, arithmetic.MUL))
     __rmul__: ClassVar[Operator] = _reflected(partial(apply, arithmetic.MUL))
-    __truediv__: ClassVar[Operator] = _plain(arithmetic.DIV)
+    __truediv__: ClassVar[Operator] = _operator(partial(apply, arithmetic.DIV))
     __rtruediv__: ClassVar[Operator] = _reflected(partial(apply, arithmetic.DIV))
     __floordiv__: ClassVar[Operator] = _operator(arithmetic.floor_divide)
     __rfloordiv__: ClassVar[Operator] = _reflected(arithmetic.floor_divide)

@@ -12,6 +12,7 @@ from difftool.core.node import Node, OpNode
 from difftool.core.observer import Observer
 from difftool.core.op import registry
 from difftool.core.views import Step
+from difftool.ops import quick_methods
 from tests import harness
 
 dt.nn  # noqa: B018  (declares the activations)
@@ -110,5 +111,25 @@ def test_every_sample_gives_the_same_bits_and_graph_either_way(sample):
 
 
 def test_what_was_written_can_be_read():
-    dt.ones(2).tanh()
+    dt.tanh(dt.ones(2))
     assert "node.op = op" in inspect.getsource(registry["tanh"].shortcuts[dt.Tensor, dt.Tensor])
+
+
+@pytest.mark.parametrize("name", quick_methods.OPS | quick_methods.REFLECTED_OPS)
+def test_a_quick_method_agrees_with_the_plain_one(name):
+    quick = getattr(dt.Tensor, name)
+    tensors = list(itertools.product(VALUES[::2], (dt.float32, dt.float64), (True, False)))
+    tensors += [([1, 0], dt.int64, False), ([True, False], dt.bool, False)]
+    is_binary = len(inspect.signature(quick).parameters) == 2
+    others = [[other] for other in (*tensors, 0.1, 3, True, np.float64(2), "text")] if is_binary else [[]]
+
+    def tried(method, call):
+        return outcome(lambda *operands: checked(method(*operands)), call)
+
+    def checked(result):
+        if result is NotImplemented:
+            raise TypeError
+        return result
+
+    for first, rest in itertools.product(tensors, others):
+        assert tried(quick, [first, *rest]) == tried(quick.__wrapped__, [first, *rest]), (first, rest)

@@ -14,8 +14,18 @@ from ..namespace import Array
 from ..pool import MIN_BYTES, host_pool
 from .sizes import KERNEL_ELEMENTS, SMALL
 
-_ALWAYS_ASKED = ("linear", "cross_entropy", "max_pool")
-"""The rules of the first two are quicker on bare arrays at any size. The third turns a small gradient into a large."""
+_ALWAYS_ASKED = {
+    "linear",
+    "cross_entropy",
+    "reshape",
+    "flatten",
+    "squeeze",
+    "unsqueeze",
+    "permute",
+    "stack",
+    "max_pool",
+}
+"""These rules are quicker on bare arrays at any size. The last turns a small gradient into a large."""
 
 
 @cache

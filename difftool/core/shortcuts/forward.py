@@ -27,7 +27,7 @@ from ..tensor import TensorBase, Version
 from ..views import catch_up, mark_view
 from .formulas import MAX_SIZE, Route, on_host, suits_scalars
 from .steps import with_step
-from .writing import define, for_each, listed
+from .writing import define, for_each, joined, listed
 
 if TYPE_CHECKING:
     from ...ops.tensor import Tensor
@@ -179,7 +179,13 @@ def shortcut_for(op: Op, first: type, last: type) -> Shortcut:
     tensors = [position for position, each in enumerate(types) if issubclass(each, TensorBase)]
     constants = (float, int) if op.formula else (float, int, NoneType)
     is_usual = tensors and all(each in constants or issubclass(each, TensorBase) for each in types)
-    shortcut = op.shortcuts[first, last] = _write(op, tensors) if is_usual else _never
+    shortcut: Shortcut = _never
+    if is_usual:
+        body, names = write_body(op, tensors)
+        shortcut = define(
+            "shortcut", "inputs, options, own_frames", [f"{listed('x#', range(count))}, = inputs", body], names
+        )
+    op.shortcuts[first, last] = shortcut
     return shortcut
 
 
@@ -187,7 +193,8 @@ def _never(inputs: tuple[Any, ...], options: dict[str, Any], own_frames: int) ->
     return None
 
 
-def _write(op: Op, tensors: Sequence[int]) -> Shortcut:
+def write_body(op: Op, tensors: Sequence[int]) -> tuple[str, dict[str, Any]]:
+    """The code for a call with tensors at these positions, and the names that it uses besides the shortcut's own."""
     count = len(op.inputs)
     plans: dict[Route, list[Plan | None]] = {route: [None] * 2**count for route in get_args(Route)}
 
@@ -201,7 +208,6 @@ def _write(op: Op, tensors: Sequence[int]) -> Shortcut:
         names["formula"] = on_host(op.formula)
     blocks = [
         _CHECK_MODE,
-        f"{listed('x#', range(count))}, = inputs",
         for_each(_CHECK_TENSOR, range(1, count - 1)),
         for_each(_READ_FIRST, tensors[:1]),
         for_each(_READ_OTHER, tensors[1:]),
@@ -212,8 +218,7 @@ def _write(op: Op, tensors: Sequence[int]) -> Shortcut:
         _connecting(op, tensors) if op.differentiable else "",
         "return result",
     ]
-    scope = {**_NAMES, **names, "op": op, "make_plan": make_plan, "Tensor": table.Tensor}
-    return define("shortcut", "inputs, options, own_frames", blocks, scope)
+    return joined(blocks), {**_NAMES, **names, "op": op, "make_plan": make_plan, "Tensor": table.Tensor}
 
 
 def _operands(count: int, tensors: Sequence[int], of_tensor: str) -> str:
@@ -260,4 +265,4 @@ def _connecting(op: Op, tensors: Sequence[int]) -> str:
         for_each(_SAVE, slots),
         f"node.saved = ({saved}) if {listed('s#', slots, ' or ')} else None" if slots else "node.saved = None",
     ]
-    return "\n".join(dedent(block).strip("\n") for block in blocks if block)
+    return joined(blocks)

@@ -18,10 +18,13 @@ def listed(template: str, numbers: Iterable[int], separator: str = ", ") -> str:
     return separator.join(template.replace("#", str(number)) for number in numbers)
 
 
+def joined(blocks: Iterable[str]) -> str:
+    return "\n".join(dedent(block).strip("\n") for block in blocks if block)
+
+
 def define(name: str, parameters: str, blocks: Iterable[str], names: Mapping[str, Any]) -> Callable[..., Any]:
     """A function whose body is the blocks in turn, and whose globals are `names`."""
-    body = "\n".join(dedent(block).strip("\n") for block in blocks if block)
-    source = f"def {name}({parameters}):\n{indent(body, '    ')}\n"
+    source = f"def {name}({parameters}):\n{indent(joined(blocks), '    ')}\n"
     filename = f"{__file__}:{name}{_next_number()}"  # In our folder, so its frames are never taken for the user's.
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
     scope = {**names, "__name__": __name__}

@@ -8,7 +8,7 @@ decline by giving None, and then the reference runs. They decline what is wrong 
 from collections.abc import Callable
 from typing import Any
 
-from . import attention, convolution, losses, normalization, pooling, products, reduction, selection, softmax
+from . import attention, convolution, losses, normalization, pooling, products, reduction, selection, softmax, views
 from .copying import assign, concatenate
 from .formulas import evaluate, update
 from .products import matmul
@@ -51,4 +51,7 @@ BACKWARD: dict[str, Callable[..., Any]] = {
     "scaled_dot_product_attention": attention.attention_backward,
     "embedding": selection.embedding_backward,
     "dropout": selection.dropout_backward,
+    **dict.fromkeys(("reshape", "flatten", "squeeze", "unsqueeze"), views.reshape_backward),
+    "permute": views.permute_backward,
+    "stack": views.stack_backward,
 }
