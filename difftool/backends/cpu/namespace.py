@@ -9,7 +9,7 @@ from ..devices import device
 from ..namespace import Array, Namespace, is_tiny_product
 from ..pool import host_pool
 from .backend import tuned
-from .sizes import KERNEL_WORK, SMALL
+from .sizes import KERNEL_ELEMENTS, KERNEL_WORK, SMALL
 
 
 class CpuNamespace(Namespace):
@@ -21,9 +21,10 @@ class CpuNamespace(Namespace):
             destination[...] = source
 
     def concatenate(self, arrays: Sequence[Array], axis: int = 0) -> Array:
-        if arrays[0].size * len(arrays) < SMALL:  # Hardly a result for the pool. If it is, `run` counts it.
+        size = sum([array.size for array in arrays])
+        if size < SMALL:
             return np.concatenate(arrays, axis)
-        if arrays[0].size < KERNEL_WORK:
+        if size < max(KERNEL_WORK, KERNEL_ELEMENTS * len(arrays)):
             return super().concatenate(arrays, axis)
         return tuned().concatenate(self, arrays, axis)
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...namespace import Array, Namespace
 from ...pool import host_pool
 from ..simd import Unsupported
-from ..sizes import KERNEL_WORK
+from ..sizes import KERNEL_ELEMENTS, KERNEL_WORK
 from .plans import by_layout
 from .sweep import Sweep
 
@@ -55,15 +55,15 @@ def copied(array: Array) -> Array:
 
 
 def concatenate(xp: Namespace, arrays: Sequence[Array], axis: int) -> Array:
-    pieces = [np.moveaxis(array, axis, 0) for array in arrays]
-    if not are_floats(*arrays) or any(piece.shape[1:] != pieces[0].shape[1:] for piece in pieces):
+    axis %= arrays[0].ndim
+    before, after = arrays[0].shape[:axis], arrays[0].shape[axis + 1 :]
+    if not are_floats(*arrays) or any(each.shape[:axis] + each.shape[axis + 1 :] != before + after for each in arrays):
         return Namespace.concatenate(xp, arrays, axis)
-    shape, start = list(arrays[0].shape), 0
-    shape[axis] = sum(map(len, pieces))
-    out = xp.empty(tuple(shape), arrays[0].dtype)
-    for piece in pieces:
-        xp.assign(np.moveaxis(out, axis, 0)[start : start + len(piece)], piece)
-        start += len(piece)
+    out, start = xp.empty((*before, sum(each.shape[axis] for each in arrays), *after), arrays[0].dtype), 0
+    for piece in arrays:
+        place = out[(slice(None),) * axis + (slice(start, start := start + piece.shape[axis]),)]
+        if piece.size < KERNEL_ELEMENTS or not assign(place, piece):
+            place[...] = piece
     return out
 
 

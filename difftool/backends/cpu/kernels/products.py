@@ -9,7 +9,7 @@ import numpy as np
 from ...namespace import Array, Namespace, Shape
 from ...pool import host_pool
 from ..blas import matmul_on_one_thread
-from ..simd import Launch, Pointer, Task, kernel, lane_numbers, lesser, loop, when
+from ..simd import Launch, Pointer, Task, kernel, lesser, loop, when
 from ..sizes import KERNEL_PRODUCTS
 from ..threads import get_num_threads
 from . import tiles
@@ -17,12 +17,11 @@ from .copying import are_floats, contiguous, copied
 from .plans import by_layout
 from .reduction import summed
 from .sweep import batch_axes, offsets
-from .tiles import DEPTH, TILE_ROWS, Left, even_share
+from .tiles import DEPTH, TILE_ROWS, even_share
 
 _THREADED_BY_BLAS = 2**18  # Multiplications. OpenBLAS does fewer on one thread anyway.
 _PACKED_ROWS, _ROWS = 384, 768
-_SLOT = 8  # A packed tile's rows are copied as one vector, of which the last two lanes go unused.
-_PACKED_TILE = (DEPTH + 2) * _SLOT
+_PACKED_SIZE = _PACKED_ROWS // TILE_ROWS * tiles.PACKED_TILE
 
 
 class _Sizes(NamedTuple):
@@ -42,8 +41,7 @@ class _Sizes(NamedTuple):
 def _product(task: Task, a: Pointer, b: Pointer, bias: Any, out: Pointer, n: _Sizes, batch: Any, strides: Any) -> None:
     """An item is one block of one result."""
     across, down = (n.columns + n.column_block - 1) // n.column_block, (n.rows + n.row_block - 1) // n.row_block
-    packed_a = task.scratch
-    packed_b = tiles.panels(packed_a + _PACKED_ROWS // TILE_ROWS * _PACKED_TILE, n.depth_block)
+    packed_a, packed_b = tiles.packed_left(task.scratch), tiles.panels(task.scratch + _PACKED_SIZE, n.depth_block)
     for item in task:
         matrix, row, column = (
             item // (across * down),
@@ -65,21 +63,19 @@ def _product(task: Task, a: Pointer, b: Pointer, bias: Any, out: Pointer, n: _Si
             with when(n.a_step == 1):
                 tiles.multiply(block, n.columns, tiles.left(a_block, n.a_stride), *rest)
             with when(n.a_step != 1):
-                for k in loop(depth):
-                    for tile in loop((rows + TILE_ROWS - 1) // TILE_ROWS):
-                        inside = lane_numbers(_SLOT) < rows - tile * TILE_ROWS
-                        terms = (a_block + (k * n.a_step + tile * TILE_ROWS)).load(_SLOT, inside)
-                        (packed_a + (tile * _PACKED_TILE + k * _SLOT)).store(terms)
-                tiles.multiply(block, n.columns, Left(packed_a, _PACKED_TILE, 1, _SLOT), *rest)
+                tiles.pack_left(packed_a, a_block, n.a_step, depth, rows)
+                tiles.multiply(block, n.columns, packed_a, *rest)
 
 
-def _blocks(count: int, rows: int, columns: int, most_rows: int, most_columns: int, width: int, threads: int) -> Shape:
+def _blocks(count: int, rows: int, columns: int, is_packed: bool, most_columns: int, width: int, threads: int) -> Shape:
     """Blocks that fit the cache, and that share out evenly. How the result is cut changes none of its bits."""
+    # Each cut across the rows packs the right operand once more, and each across the columns the left, if it is packed.
+    most_rows, tallness = (_PACKED_ROWS, 0.5) if is_packed else (_ROWS, 2)
     down, across = -(-rows // most_rows), -(-columns // most_columns)
     while (
         threads > 1 and (blocks := count * down * across) < 6 * threads and (blocks < 2 * threads or blocks % threads)
     ):
-        if rows // down > 2 * max(columns // across, 4 * TILE_ROWS):
+        if rows // down > max(tallness * (columns // across), 8 * TILE_ROWS):
             down += 1
         elif columns // across >= 2 * width:
             across += 1
@@ -136,11 +132,10 @@ def _tiled(threads: int, a: Array, b: Array, bias: Array | None, batch: Shape) -
     (rows, depth), columns, size = a.shape[-2:], b.shape[-1], a.itemsize
     width, count = tiles.tile_width(a), math.prod(batch)
     depth_block = even_share(depth, DEPTH)
-    most_rows = _ROWS if a.strides[-1] == size else _PACKED_ROWS
     most_columns = min(tiles.BLOCK_BYTES // (depth_block * size), 1024)
-    row_block, column_block = _blocks(count, rows, columns, most_rows, most_columns, width, threads)
+    row_block, column_block = _blocks(count, rows, columns, a.strides[-1] != size, most_columns, width, threads)
     strides = [stride // size for stride in (*a.strides[-2:], *b.strides[-2:])]
-    scratch = _PACKED_ROWS // TILE_ROWS * _PACKED_TILE + column_block // width * tiles.panel_size(depth_block, width)
+    scratch = _PACKED_SIZE + column_block // width * tiles.panel_size(depth_block, width)
     return _product.prepared(
         count * -(-rows // row_block) * -(-columns // column_block),
         row_block * column_block * depth // tiles.PRODUCTS_PER_COST,

@@ -7,13 +7,32 @@ is the limit and not memory. The right operand is first copied into *panels*, as
 from typing import Any, NamedTuple
 
 from ...namespace import Array
-from ..simd import Pointer, Value, Variable, fma, lane_numbers, lanes, lesser, loop, strips, subroutine, vector, when
+from ..simd import (
+    Pointer,
+    Value,
+    Variable,
+    fma,
+    greater,
+    lane_numbers,
+    lanes,
+    lesser,
+    loop,
+    strips,
+    subroutine,
+    vector,
+    when,
+)
 from ..simd.machine import has_feature, vector_bytes
 
 TILE_ROWS, TILE_VECTORS = 6, 2
 
 DEPTH = 256
 """How many terms of each sum are taken at once: six rows of so many stay in the first-level cache."""
+
+PACKED_TILE = (DEPTH + 8) * TILE_ROWS
+"""The room for six packed rows of a left operand, with some to spare."""
+
+_TERMS_AT_ONCE, _READ_AHEAD = 4, 8
 
 BLOCK_BYTES = 224 * 1024
 """How much of the right operand is used at once: this stays in the second-level cache."""
@@ -33,6 +52,11 @@ class Left(NamedTuple):
 
 def left(start: Pointer, row_stride: Any, step: Any = 1) -> Left:
     return Left(start, TILE_ROWS * row_stride, row_stride, step)
+
+
+def packed_left(start: Pointer) -> Left:
+    """Room for `pack_left` to fill."""
+    return Left(start, PACKED_TILE, 1, TILE_ROWS)
 
 
 class Right(NamedTuple):
@@ -100,6 +124,26 @@ def pack_transposed(to: Right, source: Pointer, stride: Value, depth: Value, col
         for strip in strips(depth):
             for k, column in enumerate(transposed([strip.load(row) for row in rows])):
                 (panel + (strip.at + k) * width).store(column)
+
+
+@subroutine
+def pack_left(to: Left, source: Pointer, stride: Value, depth: Value, rows: Value) -> None:
+    """Copy a transposed left operand, whose terms lie `stride` apart, so that each tile reads its own in order.
+
+    Six rows are copied as a vector of eight. The next term overwrites the two lanes too many.
+    """
+    for first in loop(0, depth, _TERMS_AT_ONCE):
+        terms = [source + lesser(first + k, depth - 1) * stride for k in range(_TERMS_AT_ONCE)]
+        ahead = [term + _READ_AHEAD * stride for term in terms]
+        target = Variable(first * TILE_ROWS)
+        whole = rounded_up(greater(rows - 7, 0), TILE_ROWS)  # Before this row, all eight lanes are inside.
+        for start, stop in [(0, whole), (whole, rows)]:
+            for row in loop(start, stop, TILE_ROWS):
+                inside = None if stop is whole else lane_numbers(8) < rows - row
+                for k, (term, later) in enumerate(zip(terms, ahead)):
+                    (later + row).prefetch()
+                    (to.start + (target + k * TILE_ROWS)).store((term + row).load(8, inside))
+                target += to.tile_stride
 
 
 def transposed(rows: list[Value]) -> list[Value]:
