@@ -1,6 +1,7 @@
 import functools
 import inspect
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -115,7 +116,9 @@ def test_what_was_written_can_be_read():
     assert "node.op = op" in inspect.getsource(registry["tanh"].shortcuts[dt.Tensor, dt.Tensor])
 
 
-@pytest.mark.parametrize("name", quick_methods.OPS | quick_methods.REFLECTED_OPS)
+@pytest.mark.parametrize(
+    "name", [*quick_methods.UNARY, *(f"__{side}{name}__" for name in quick_methods.OPERATORS for side in ("", "r"))]
+)
 def test_a_quick_method_agrees_with_the_plain_one(name):
     quick = getattr(dt.Tensor, name)
     tensors = list(itertools.product(VALUES[::2], (dt.float32, dt.float64), (True, False)))
@@ -133,3 +136,17 @@ def test_a_quick_method_agrees_with_the_plain_one(name):
 
     for first, rest in itertools.product(tensors, others):
         assert tried(quick, [first, *rest]) == tried(quick.__wrapped__, [first, *rest]), (first, rest)
+
+
+@pytest.mark.parametrize("bias", [((2,), dt.float32), ((1,), dt.float32), ((2,), dt.float64), None])
+@pytest.mark.parametrize(
+    "shapes", [[(1, 3), (2, 3)], [(2, 4, 3), (2, 3)], [(3,), (2, 3)], [(2, 3), (3,)], [(2, 2), (2, 3)]]
+)
+def test_a_dense_layer_agrees_with_its_plain_forward(shapes, bias):
+    call = [(harness.normal(*shape), dt.float32, True) for shape in shapes]
+    call.append(bias and (harness.normal(*bias[0]), bias[1], True))
+
+    def tried(forward):
+        return outcome(lambda x, weight, bias: forward(SimpleNamespace(weight=weight, bias=bias), input=x), call)
+
+    assert tried(dt.nn.Linear.forward) == tried(dt.nn.Linear.forward.__wrapped__)

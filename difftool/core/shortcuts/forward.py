@@ -182,9 +182,8 @@ def shortcut_for(op: Op, first: type, last: type) -> Shortcut:
     shortcut: Shortcut = _never
     if is_usual:
         body, names = write_body(op, tensors)
-        shortcut = define(
-            "shortcut", "inputs, options, own_frames", [f"{listed('x#', range(count))}, = inputs", body], names
-        )
+        blocks = [f"{listed('x#', range(count))}, = inputs", for_each(_CHECK_TENSOR, range(1, count - 1)), body]
+        shortcut = define("shortcut", "inputs, options, own_frames", blocks, names)
     op.shortcuts[first, last] = shortcut
     return shortcut
 
@@ -208,7 +207,6 @@ def write_body(op: Op, tensors: Sequence[int]) -> tuple[str, dict[str, Any]]:
         names["formula"] = on_host(op.formula)
     blocks = [
         _CHECK_MODE,
-        for_each(_CHECK_TENSOR, range(1, count - 1)),
         for_each(_READ_FIRST, tensors[:1]),
         for_each(_READ_OTHER, tensors[1:]),
         for_each(_CATCH_UP, tensors),
