@@ -11,5 +11,5 @@ KERNEL_ELEMENTS = 32_768
 KERNEL_WORK = 262_144
 """The least work for which a kernel is loaded, in elements times the passes that NumPy would make over them."""
 
-KERNEL_PRODUCTS = 6_000_000
+KERNEL_PRODUCTS = 4_000_000
 """The fewest multiplications for which a matrix product loads a kernel."""
