@@ -37,8 +37,10 @@ def seeded():
 
 @pytest.fixture
 def no_cycle_collector():
-    """Whatever is freed during the test was freed by reference counting alone."""
+    """Whatever the test frees, reference counting alone has freed. What other tests left is out of its sight."""
     gc.collect()
+    gc.freeze()
     gc.disable()
     yield
+    gc.unfreeze()
     gc.enable()

@@ -100,11 +100,18 @@ class RulePlan(Plan):
             kept = saved and saved[slot]
             arrays[slot] = kept.read(walk) if kept else node.inputs[slot]
         known = gather(self.sources, node.inputs, arrays, node.options)
-        if (tuned := node.backend.run_backward(self.op.kernel, self.needs, grad, known)) is not None:
-            return [tuned[0][position] for position in self.positions] if self.op.is_group(self.needs[0]) else tuned
+        if (tuned := self.tuned(node.backend, grad, known)) is not None:
+            return tuned
         values = {slot: _lend(node, slot, array) for slot, array in arrays.items()}
         contributions = self._follow_rules(node, walk.tensor(grad, node), values)
         return [None if each is None else walk.plain(each, node) for each in contributions]
+
+    def tuned(self, backend: Backend, grad: Any, known: dict[str, Any]) -> Sequence[Any] | None:
+        """The contributions, if the backend has a kernel for them."""
+        found = backend.run_backward(self.op.kernel, self.needs, grad, known)
+        if found is not None and self.op.is_group(self.needs[0]):
+            return [found[0][position] for position in self.positions]
+        return found
 
     def on_tensors(self, node: OpNode, grad: Any, walk: Walk) -> Sequence[Any]:
         return self._follow_rules(node, grad, {slot: restore(node, slot, walk) for slot in self.reads})

@@ -155,8 +155,8 @@ def test_a_dict_with_many_graphs_is_one_holder():
 
 
 def test_plain_data_does_not_use_up_the_search(monkeypatch):
-    monkeypatch.setattr(dt.memory._paths, "MAX_OBJECTS", 5000)
-    data, run = [(step, "text") for step in range(10_000)], {"losses": [graph()]}
+    monkeypatch.setattr(dt.memory._paths, "MAX_OBJECTS", 50_000)
+    data, run = [(step, "text") for step in range(100_000)], {"losses": [graph()]}
     gc.collect()  # As it would have on its own, which finds that those tuples hold only plain data.
     assert names(dt.memory.why_alive()) == ["run['losses'][0]"]
     del data, run

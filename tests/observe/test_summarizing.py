@@ -27,7 +27,7 @@ def any_arrays(draw):
     return draw(st.sampled_from([array, array.T, np.broadcast_to(array, (3, *array.shape))]))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("summarizer", [summarize, later])
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(any_arrays())

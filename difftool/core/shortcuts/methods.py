@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .forward import write_body
@@ -36,8 +37,14 @@ class _QuickMethod:
             blocks = [each.replace("return None", f"return otherwise({self._parameters})") for each in (check, body)]
             names |= {"otherwise": method, "options": {}, "own_frames": depth}
             method = define("method", self._parameters, blocks, names)
-        setattr(self._owner, self._name, functools.update_wrapper(method, self._plain))
+        vars(functools.update_wrapper(method, self._plain))["_plain"] = self._plain
+        setattr(self._owner, self._name, method)
         return method.__get__(instance, owner)
+
+
+def as_written(member: Any) -> Any:
+    """A class's member, or if it is a quick method, the one in the source that it stands for."""
+    return vars(member).get("_plain", member) if isinstance(member, _QuickMethod | FunctionType) else member
 
 
 def quicken_unary(owner: type, name: str, op: Op) -> None:

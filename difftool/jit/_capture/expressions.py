@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.shortcuts.methods import as_written
 from ...core.source import OWN_FOLDERS
 from ...nn import Module, ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from ...ops.tensor import Tensor
@@ -145,7 +146,7 @@ class Expressions:
         classes = classes[classes.index(located.after) + 1 :] if located.after else classes
         for kind in classes:
             if name in vars(kind):
-                member, plain = vars(kind)[name], Located(module, located.path)
+                member, plain = as_written(vars(kind)[name]), Located(module, located.path)
                 if isinstance(member, property):
                     return self.call(member.fget, [plain], {})
                 if isinstance(member, staticmethod):

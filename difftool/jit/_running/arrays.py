@@ -163,7 +163,8 @@ class _Rule:
     """
 
     def __init__(self, node: Node, backend: Backend, large: bool) -> None:
-        self._plan, self._backend = node.payload, backend
+        self._plan: RulePlan = node.payload
+        self._backend = backend
         self._arrays = [name for name, each in node.options.items() if any(value.kind for value in values_in(each))]
         self._shapes = [name for name, each in node.options.items() if values_in(each) and name not in self._arrays]
         by_shapes = not self._arrays or self._plan.op.kernel in _PRODUCTS
@@ -172,7 +173,7 @@ class _Rule:
 
     def __call__(self, grad: Any, known: dict[str, Any]) -> Sequence[Array | None]:
         op = self._plan.op
-        if not op.several and (tuned := self._backend.run_backward(op.kernel, self._plan.needs, grad, known)):
+        if not op.several and (tuned := self._plan.tuned(self._backend, grad, known)):
             return tuned
         if not self._room:
             return _arrays_of(self._follow(grad, known))
