@@ -10,7 +10,7 @@ import time
 
 import difftool as dt
 
-ROUNDS = 15
+ROUNDS = 40
 
 
 def lstm_cell(x, h, c, w_ih, w_hh, b_ih, b_hh):

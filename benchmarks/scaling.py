@@ -3,6 +3,7 @@
 python benchmarks/scaling.py
 """
 
+import gc
 import statistics
 import time
 
@@ -34,21 +35,26 @@ CASES = {
     "tanh": (on_rows(dt.tanh), 12_000),
     "softmax": (on_rows(lambda x: x.softmax(1)), 12_000),
     "layer_norm": (on_rows(lambda x: dt.nn.functional.layer_norm(x, [1000])), 12_000),
-    "0-d chain": (chain, 60_000),
+    "0-d chain": (chain, 30_000),
 }
 
 
-def seconds(run, repeats=3):
+def seconds(run):
+    gc.collect()  # When the collector next runs depends on what it last saw, which was the other size.
+    start = time.perf_counter()
     run()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return time.perf_counter() - start
+
+
+def in_turns(runs, budget=6.0):
+    """The times of each run, after one untimed round. They take turns, so that drift in the machine hits all alike."""
+    rounds = [[seconds(run) for run in runs]]
+    while len(rounds) < 4 or sum(map(sum, rounds[1:])) < budget:
+        rounds.append([seconds(run) for run in runs])
+    return zip(*rounds[1:])
 
 
 if __name__ == "__main__":
     for name, (prepare, size) in CASES.items():
-        small, large = seconds(prepare(size)), seconds(prepare(10 * size))
+        small, large = map(statistics.median, in_turns([prepare(size), prepare(10 * size)]))
         print(f"{name:12}{small * 1e3:8.1f} ms {large * 1e3:8.1f} ms  {large / small:5.1f} times", flush=True)

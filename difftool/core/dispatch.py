@@ -22,7 +22,7 @@ from .promotion import as_operand, common_backend, promote
 from .recipes import make_recipe
 from .saved import Saved, save
 from .shortcuts.forward import shortcut_for
-from .source import user_site
+from .source import Site, user_site
 from .tangents import push_tangents
 from .tensor import TensorBase, wrap
 from .views import catch_up, mark_view
@@ -154,6 +154,7 @@ def make_node(
     backend: Backend,
     plan: Plan,
     mode: Mode,
+    site: Site | None = None,
 ) -> Any:
     """A node for `array`, the result of `op`, with nothing saved yet."""
     node = _new(cls)
@@ -166,7 +167,7 @@ def make_node(
     node.value = node.grad = node.label = node.hooks = node.numbers = node.saved = node.freed = None
     node.consumers = []
     node.scope = mode.scope
-    node.site = user_site(4)
+    node.site = site or user_site(4)
     if array is not None:
         node.shape = array.shape
         node.dtype = array.dtype
@@ -216,7 +217,7 @@ def make_hub(
 
 
 def make_output(hub: Hub, index: int, result: Tensor, mode: Mode) -> Output:
-    output: Output = make_node(Output, hub.op, (), {}, result._array, result._backend, _OUTPUT_PLAN, mode)
+    output: Output = make_node(Output, hub.op, (), {}, result._array, result._backend, _OUTPUT_PLAN, mode, hub.site)
     output.index, output.inputs, output.depth = index, [hub], hub.depth + 1
     hub.outputs[index] = ref(output)
     hub.consumers.append(ref(output))

@@ -28,6 +28,8 @@ _PLACEHOLDER = (0,)
 
 
 def _cat(xp: Namespace, *parts: Array, dim: int) -> Array:
+    if len({part.shape for part in parts}) == 1 and parts[0].size:
+        return xp.concatenate(parts, dim)
     real = [part for part in parts if part.shape != _PLACEHOLDER]
     if not real:
         return xp.copy(parts[0])

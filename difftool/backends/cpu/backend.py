@@ -16,6 +16,7 @@ from .sizes import KERNEL_ELEMENTS, SMALL
 
 _ALWAYS_ASKED = {
     "linear",
+    "matmul",
     "cross_entropy",
     "reshape",
     "flatten",

@@ -14,6 +14,7 @@ from ...backends.pool import switch
 from ...core import table
 from ...core.plan import RulePlan
 from ...core.tensor import Version, wrap
+from ...ops.reduction import SUM
 from .._ir import Backward, Block, Node, Source, Value, values_in
 from .._passes.formulas import dtype_of, renamed, typed
 from .._passes.lowering import Watcher, as_steps, can_join
@@ -70,6 +71,7 @@ class _Writer:
             asarray=backend.xp.asarray,
             evaluate=backend.evaluate,
             kernel=backend.run,
+            xp=backend.xp,
             zeros=backend.xp.zeros,
             fit=partial(_fit, backend),
             switch=switch,
@@ -85,9 +87,17 @@ class _Writer:
                 self._formula(node, node.payload, node.args)
             elif node.form == "op" and node.op.formula:
                 self._formula(node, node.op.formula, [typed(each, dtype_of(node)) for each in node.args])
+            elif node.form == "op" and node.op.kind == "view" and not node.op.may_copy and self._backend.is_host:
+                # Nothing is computed or allocated, so the backend has no say.
+                call = f"{code.constant(node.op.forward)}(xp, {code.listed(node.args)}**{code.constant(node.options)})"
+                code.line(f"{outputs if node.several else code.name(node.outputs[0])} = {call}")
             elif node.form == "op":
                 call = code.listed([node.op.kernel, node.op.forward, list(node.args)]) + code.constant(node.options)
-                code.line(f"{outputs if node.several else code.name(node.outputs[0])} = kernel({call})")
+                result, unless = outputs if node.several else code.name(node.outputs[0]), ""
+                if node.op.tiny and self._in_place_of_calls and kind.dtype.kind == "f" and kind.dtype.itemsize > 2:
+                    code.line(f"{result} = {code.constant(node.op.tiny.forward)}({code.listed(node.args)})")
+                    unless = f"if {result} is None: "
+                code.line(f"{unless}{result} = kernel({call})")
             elif node.form == "rule":
                 rule = code.constant(_Rule(node, self._backend, self._large))
                 code.line(f"{outputs}= {rule}({code.listed([*node.args, node.options])})")
@@ -134,6 +144,9 @@ def _float_type(node: Node) -> NumpyDtype:
 def _fit(backend: Backend, part: Array | None, shape: Shape, dtype: NumpyDtype) -> Array:
     if part is None:
         return backend.xp.zeros(shape, dtype)
+    added = part.ndim - len(shape)
+    if part.dtype is dtype and part.shape[added:] == shape:  # As for a bias: `sum_to`, without its tensors.
+        return backend.run(SUM.kernel, SUM.forward, [part], {"dims": tuple(range(added)), "keepdim": False})
     return fit_tensor(wrap(part, backend), shape, dtype)._array
 
 

@@ -178,3 +178,14 @@ def linear_backward(
         total = summed(xp, rows, (0,), False)
         found["bias"] = np.add.reduce(rows) if total is None else total
     return found
+
+
+def matmul_backward(
+    xp: Namespace, needs: Sequence[str], grad: Array, a: Any = None, b: Any = None, **shapes: Shape
+) -> dict[str, Array] | None:
+    """For two matrices."""
+    if grad.ndim != 2 or any(len(shape) != 2 for shape in shapes.values()) or not are_floats(grad, a, b):
+        return None
+    if getattr(a, "ndim", 2) != 2 or getattr(b, "ndim", 2) != 2:
+        return None
+    return {name: xp.matmul(grad, b.T) if name == "a" else xp.matmul(a.T, grad) for name in needs}
