@@ -22,6 +22,12 @@ def is_tiny_product(rows: int, depth: int, columns: int) -> bool:
     return 0 < work < 8192 or (0 < work <= 2**18 and work < 8192 * min(rows, depth, columns))
 
 
+def tiny_product(a: Array, b: Array) -> Array | None:
+    """`a @ b` if these are matrices whose product is tiny, and otherwise None."""
+    is_tiny = a.ndim == 2 == b.ndim and a.shape[1] == len(b) and is_tiny_product(len(a), *b.shape)
+    return a.dot(b) if is_tiny else None
+
+
 class Namespace:
     """Any name that is not defined here is the library's own.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, cast
 from weakref import ref
 
@@ -71,7 +70,7 @@ def _apply_in_full(op: Op, inputs: tuple[Any, ...], options: dict[str, Any]) -> 
         elif type(operand) in _CONSTANTS:
             arrays.append(operand)
         else:
-            return apply(op, *map(as_operand, repeat(op), inputs), **options)
+            return apply(op, *[as_operand(op, each) for each in inputs], **options)
         bit <<= 1
 
     # Floats of one type on one device, the usual case, are ready as they are.
@@ -98,7 +97,7 @@ def _apply_in_full(op: Op, inputs: tuple[Any, ...], options: dict[str, Any]) -> 
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise teach(op, arrays, error) from None
 
-    results = [*map(wrap, computed, repeat(backend))] if type(computed) is tuple else [wrap(computed, backend)]
+    results = [wrap(each, backend) for each in computed] if type(computed) is tuple else [wrap(computed, backend)]
     if op.kind == "view":
         mark_view(op, inputs[0], options, results, mode)
     connect(op, inputs, arrays, options, results, plan, mode)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..backends import dtypes
-from ..backends.namespace import Array, Namespace, Shape, is_tiny_product
+from ..backends.namespace import Array, Namespace, Shape, tiny_product
 from ..core.dispatch import apply
 from ..core.op import Op, Tiny
 from ..core.scopes import composite
@@ -28,11 +28,6 @@ def _matmul(xp: Namespace, a: Array, b: Array) -> Array:
         return _matmul(xp, a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[1])
     batch = a.shape[:-2] if a.shape[:-2] == b.shape[:-2] else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return xp.matmul(a, b, out=xp.empty((*batch, a.shape[-2], b.shape[-1]), a.dtype))
-
-
-def _tiny_matmul(a: Array, b: Array) -> Array | None:
-    is_tiny = a.ndim == 2 == b.ndim and a.shape[1] == len(b) and is_tiny_product(len(a), *b.shape)
-    return a.dot(b) if is_tiny else None
 
 
 def _as_matrix_product(grad: Tensor, a_shape: Shape, b_shape: Shape) -> Tensor:
@@ -61,7 +56,7 @@ MATMUL = Op(
     vjp={"a": _left_gradient, "b": _right_gradient},
     jvp={"a": lambda tangent, b: tangent @ b, "b": lambda tangent, a: a @ tangent},
     promotion="same",
-    tiny=Tiny(_tiny_matmul, vjp={"a": lambda grad, b: grad.dot(b.T), "b": lambda grad, a: a.T.dot(grad)}),
+    tiny=Tiny(tiny_product, vjp={"a": lambda grad, b: grad.dot(b.T), "b": lambda grad, a: a.T.dot(grad)}),
     shown={"out": "a @ b", "a": "grad @ bᵀ", "b": "aᵀ @ grad"},
 )
 MM, BMM, MV, DOT = map(MATMUL.renamed, ["mm", "bmm", "mv", "dot"])

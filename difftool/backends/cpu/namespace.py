@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..devices import device
-from ..namespace import Array, Namespace, is_tiny_product
+from ..namespace import Array, Namespace, tiny_product
 from ..pool import host_pool
 from .backend import tuned
 from .sizes import KERNEL_ELEMENTS, KERNEL_WORK, SMALL
@@ -29,8 +29,8 @@ class CpuNamespace(Namespace):
         return tuned().concatenate(self, arrays, axis)
 
     def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
-        if out is None and a.ndim == 2 == b.ndim and a.shape[1] == len(b) and is_tiny_product(len(a), *b.shape):
-            return a.dot(b)
+        if out is None and (product := tiny_product(a, b)) is not None:
+            return product
         if a.size * b.size < SMALL or a.ndim < 2 or b.ndim < 2:
             return np.matmul(a, b, out)
         return tuned().matmul(a, b, out)
